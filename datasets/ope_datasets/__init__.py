@@ -1,0 +1,1 @@
+"""The log format: checks, readers, writers, the recorder and sample logs."""

@@ -1,0 +1,1 @@
+"""Toy environments with exact answers."""

@@ -1,0 +1,3 @@
+from ope.cli import main
+
+main()

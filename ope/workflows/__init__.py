@@ -1,0 +1,1 @@
+"""Questions answered by evaluating: comparing, ranking, bounding, planning, monitoring."""
