@@ -1,0 +1,57 @@
+"""A policy that draws, at every step, which of several policies acts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ope.policies.discrete import SUM_TOLERANCE, TabularPolicy
+from ope.policies.protocol import Floats, Policy, Seed
+
+
+class Mixture:
+    """π(a|s) = Σ weights[k] · policies[k](a|s), with equal weights by default.
+
+    A policy that is mixed in with weight α has a ratio of at most 1/α at each step, so α⁻ᵀ over T steps.
+    """
+
+    def __init__(self, policies: Sequence[Any], weights: ArrayLike | None = None) -> None:
+        self.policies: list[Any] = [part if isinstance(part, Policy) else TabularPolicy(part) for part in policies]
+        count = len(self.policies)
+        shares = np.ones(count) / max(count, 1) if weights is None else np.asarray(weights, dtype=float)
+        if shares.shape != (count,) or (shares < 0).any() or not abs(shares.sum() - 1) <= SUM_TOLERANCE:
+            raise ValueError(f"Give a weight to each of the {count} policies, at least 0 and summing to 1: {weights}.")
+        self.weights = shares / shares.sum()
+        starts = {getattr(part, "action_start", 0) for part in self.policies}
+        if len(starts) > 1:
+            raise ValueError(f"The policies of a mixture share their actions, but these start at {sorted(starts)}.")
+        self.action_start: int = starts.pop()
+
+    @property
+    def probs(self) -> Callable[[ArrayLike], Floats]:
+        """`probs(obs)`, the probability of every action. The mixture has it only if all its policies do."""
+        methods = [part.probs for part in self.policies]
+        return lambda obs: np.tensordot(self.weights, [method(obs) for method in methods], axes=1)
+
+    def log_prob(self, obs: ArrayLike, action: ArrayLike) -> Floats:
+        """The log-probability, or log-density, of each row's action: (rows,)."""
+        with np.errstate(divide="ignore"):
+            terms = np.log(self.weights)[:, None] + [part.log_prob(obs, action) for part in self.policies]
+        # Where one policy clips an action to a bound, its mass there outweighs any density that another has.
+        masses = np.zeros(terms.shape)
+        for index, part in enumerate(self.policies):
+            if hasattr(part, "dimensions_at_bounds"):
+                masses[index] = part.dimensions_at_bounds(action) * (terms[index] > -np.inf)
+        total: Floats = np.logaddexp.reduce(np.where(masses == masses.max(axis=0), terms, -np.inf), axis=0)
+        return total
+
+    def sample(self, obs: ArrayLike, rng: Seed) -> NDArray[Any]:
+        """One action for each row."""
+        rng = np.random.default_rng(rng)
+        offers = [np.asarray(part.sample(obs, rng)) for part in self.policies]
+        shape = max((offer.shape for offer in offers), key=len)
+        chosen = rng.choice(len(offers), size=shape[0], p=self.weights)
+        return np.stack([offer.reshape(shape) for offer in offers])[chosen, np.arange(shape[0])]

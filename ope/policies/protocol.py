@@ -1,0 +1,25 @@
+"""What the rest of the library asks of a policy."""
+
+from collections.abc import Callable
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+Seed = int | np.random.Generator
+PerObservation = ArrayLike | Callable[[NDArray[Any]], ArrayLike]
+"""Numbers given outright, or by a function of a batch of observations."""
+
+
+@runtime_checkable
+class Policy(Protocol):
+    """Anything with a batched `log_prob`. A batch is (rows,) for labels and numbers, (rows, size) for vectors.
+
+    Where it can, a policy also has `sample(obs, rng)`, which `collect` needs, and `probs(obs)`, of shape
+    (rows, actions), which models and the test of support need. Column 0 of `probs` is the action `action_start`, or
+    action 0 if there is no such attribute.
+    """
+
+    def log_prob(self, obs: Any, action: Any, /) -> Floats:
+        """The log-probability, or log-density, of each row's action: (rows,)."""
