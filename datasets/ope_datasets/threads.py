@@ -1,0 +1,39 @@
+"""Spreading array work over the cores. NumPy releases the interpreter while it computes, so threads suffice."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CHUNK = 1 << 18  # cells worked on at a time: few enough to stay in cache, enough to hide the interpreter's cost
+_MOST_THREADS = 8  # beyond this, memory bandwidth and the interpreter's lock leave nothing to gain
+_alone = ContextVar("alone", default=False)
+
+
+def in_threads(function: Callable[[Item], Result], items: Sequence[Item], cells: int) -> list[Result]:
+    """`function` of each item, in order. `cells` is the size of the whole job: a small one stays on this thread."""
+    if cells <= CHUNK or len(items) < 2 or _alone.get():
+        return [function(item) for item in items]
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with ThreadPoolExecutor(min(cores, _MOST_THREADS)) as pool:
+        return list(pool.map(function, items))
+
+
+def by_chunks(function: Callable[[slice], Result], rows: int) -> list[Result]:
+    """`function` of each cache-sized slice of `rows` rows."""
+    return in_threads(function, [slice(start, min(start + CHUNK, rows)) for start in range(0, rows, CHUNK)], rows // 4)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Start no threads in this block, for callers that share out the cores themselves."""
+    token = _alone.set(True)
+    try:
+        yield
+    finally:
+        _alone.reset(token)
