@@ -1,0 +1,49 @@
+"""Operations on episodes × steps arrays that NumPy lacks, or is slow at."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+LOG_ZERO = -1e300
+"""Stands for log 0. It acts like −∞ in every sum and exponential, but LOG_ZERO − LOG_ZERO is not NaN."""
+
+
+def is_narrow(episodes: int, steps: int) -> bool:
+    """Whether an array is best stored step by step, so that NumPy's inner loops run along its many episodes."""
+    return steps <= 32 and episodes >= 16 * steps
+
+
+def accumulate(operation: np.ufunc, values: Floats) -> Floats:
+    """The running product or sum along each episode, in place."""
+    if is_narrow(*values.shape):
+        for step in range(1, values.shape[1]):
+            operation(values[:, step - 1], values[:, step], out=values[:, step])
+    else:
+        operation.accumulate(values, axis=1, out=values)
+    return values
+
+
+def to_go(values: Floats) -> Floats:
+    """The sum from each step to the last."""
+    return values[::-1].cumsum()[::-1]
+
+
+def log(values: Floats) -> Floats:
+    """The logarithm of values that may be 0."""
+    return np.log(values, out=np.full_like(values, LOG_ZERO), where=values > 0)
+
+
+def reciprocal(values: Floats) -> Floats:
+    """1 / values, and 0 for 0."""
+    return np.divide(1.0, values, out=np.zeros(values.shape), where=values > 0)
+
+
+def dot(left: Floats, right: Floats) -> float:
+    """Σ left × right, on the calling thread: a BLAS would start threads of its own, to compete with ours."""
+    return float(np.einsum("i,i", left, right))
+
+
+def extended(values: Floats, steps: int, fill: float) -> Floats:
+    """A by-step array continued to `steps` steps."""
+    return values if len(values) == steps else np.concatenate([values, np.full(steps - len(values), fill)])

@@ -1,0 +1,114 @@
+"""A log as dense episodes × steps arrays, each small enough to stay in cache.
+
+Episodes of like length share a block, so padding adds at most a quarter to the rows. A padded step has ratio 1 and
+reward 0, which is just what an ended episode means.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ope.arrays import Floats, is_narrow
+from ope.sums import Extremes
+from ope.weights import Weights
+from ope_datasets.checks import Log
+from ope_datasets.ordering import Index
+from ope_datasets.threads import CHUNK, in_threads
+
+Result = TypeVar("Result")
+
+_FREE_CELLS = 1 << 14  # padding up to this size costs less than one more block
+_FEWEST_EPISODES = 8  # very long episodes share a block all the same, or its by-step sums would outweigh it
+
+
+class Block:
+    """Whole episodes, with what every target needs of them: `earned` is γᵗ × reward, and `returns` its row sums."""
+
+    def __init__(self, log: Log, episodes: Index | slice, gamma: float) -> None:
+        self.log, self.episodes = log, episodes
+        self.lengths, starts = log.lengths[episodes], log.starts[episodes]
+        self.shape = count, steps = len(starts), int(self.lengths.max())
+        self.order: Literal["C", "F"] = "F" if is_narrow(count, steps) else "C"
+        self.shortest = int(self.lengths.min())
+        self._ended = np.greater_equal(np.arange(self.shortest, steps), self.lengths[:, None], order=self.order)
+        adjoining = isinstance(episodes, slice) or bool((np.diff(starts) == steps).all())
+        self._rows: Index | slice
+        if log.order is None and self.shortest == steps and adjoining and starts[-1] - starts[0] == (count - 1) * steps:
+            self._rows = slice(starts[0], starts[-1] + steps)
+        else:
+            positions = np.add(starts[:, None], np.arange(steps), order=self.order)
+            self._rows = log.rows(positions.ravel(self.order))
+        self.sample_weights = None if log.sample_weights is None else log.sample_weights[episodes]
+        self.discount = gamma ** np.arange(steps)
+        self.earned = self.discounted(self.take(log.reward.values))
+        self.returns = self.earned if steps == 1 else np.einsum("it->i", self.earned)[:, None]
+        self.extremes = Extremes.of(self.earned)
+        self.logged = self.counted(Weights.equal(count))
+
+    def take(self, column: NDArray[Any], fill: float = 0) -> NDArray[Any]:
+        """The block's cells of a column in the frame's order, with `fill` after each episode's end. Read only."""
+        if isinstance(self._rows, slice):
+            return column[self._rows].reshape(self.shape)
+        return self.blank(column.take(self._rows, mode="clip").reshape(self.shape, order=self.order), fill)
+
+    def put(self, column: NDArray[Any], cells: NDArray[Any]) -> None:
+        """The inverse of `take`: write the block's cells to their rows of `column`."""
+        episode, step = (np.arange(self.shape[1]) < self.lengths[:, None]).nonzero()
+        column[self.log.rows(self.log.starts[self.episodes][episode] + step)] = cells[episode, step]
+
+    def blank(self, cells: NDArray[Any], fill: float = 0) -> NDArray[Any]:
+        """Set the cells after each episode's end to `fill`, in place."""
+        if self._ended.size:
+            np.copyto(cells[:, self.shortest :], cells.dtype.type(fill), where=self._ended)
+        return cells
+
+    def discounted(self, cells: NDArray[Any]) -> Floats:
+        if self.shape[1] == 1:
+            return cells.astype(float, copy=False)
+        return np.multiply(cells, self.discount, dtype=float, order=self.order)
+
+    def counted(self, weights: Weights) -> Weights:
+        """`weights` times the number of episodes that each logged one stands for."""
+        return weights if self.sample_weights is None else weights.times(self.sample_weights[:, None])
+
+    def labels(self, episodes: Index) -> NDArray[Any]:
+        """The labels of the episodes at some positions in this block."""
+        chosen = self.episodes
+        return self.log.labels(episodes + chosen.start if isinstance(chosen, slice) else chosen[episodes])
+
+
+class Layout:
+    """One part of a log, cut into blocks, shortest episodes first."""
+
+    def __init__(self, log: Log, gamma: float) -> None:
+        self.log = log
+        self.rows = int(log.lengths.sum())
+        self.blocks = in_threads(lambda episodes: Block(log, episodes, gamma), list(_cuts(log.lengths)), self.rows)
+
+    def map(self, function: Callable[[Block], Result]) -> list[Result]:
+        return in_threads(function, self.blocks, self.rows)
+
+
+def _cuts(lengths: Index) -> Iterator[Index | slice]:
+    longest = int(lengths.max())
+    if len(lengths) * longest <= _FREE_CELLS or lengths.min() == longest:
+        yield from _evenly(0, len(lengths), longest)
+        return
+    by_length = np.argsort(lengths.astype(np.min_scalar_type(longest)), kind="stable")  # radix sort, for small types
+    ascending, start = lengths[by_length], 0
+    while start < len(lengths):
+        stop = int(np.searchsorted(ascending, ascending[start] * 5 // 4, side="right"))
+        next_ones = ascending[start : start + _FREE_CELLS]
+        stop = max(stop, start + np.count_nonzero(next_ones * np.arange(1, len(next_ones) + 1) <= _FREE_CELLS))
+        yield from (by_length[cut] for cut in _evenly(start, stop, int(ascending[stop - 1])))
+        start = stop
+
+
+def _evenly(start: int, stop: int, steps: int) -> Iterator[slice]:
+    count = stop - start
+    blocks = -(-count // max(CHUNK // steps, _FEWEST_EPISODES))
+    return (slice(start + count * i // blocks, start + count * (i + 1) // blocks) for i in range(blocks))

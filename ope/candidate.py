@@ -1,0 +1,151 @@
+"""One target's part in an evaluation: the terms that it adds to each block, and the results that it reads back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ope.arrays import Floats
+from ope.blocks import Block, Layout
+from ope.diagnostics.findings import about_weights, has_heavy_tail
+from ope.diagnostics.heaviest import Largest
+from ope.diagnostics.profile import Profile
+from ope.diagnostics.summary import Diagnostics, diagnose, take_notes, unsupported_by_step
+from ope.estimate import Finding
+from ope.estimators import importance
+from ope.estimators.assisted import Assistant
+from ope.estimators.result import Result
+from ope.estimators.taming import Smoothing, automatic_cap
+from ope.facts import Facts
+from ope.kernel import Term
+from ope.merging import Source, merge_all
+from ope.passes import Column, Sheet, Tally
+from ope.settings import Settings
+from ope.sums import Extremes
+from ope.targets import Target, action_probabilities, unsupported
+from ope.weighing import Weighing
+from ope.weights import Weights
+from ope_datasets.checks import Probabilities
+
+
+class Logged(NamedTuple):
+    """One part of a log, with what is the same for every target. Without `behavior` only a model can serve."""
+
+    layout: Layout
+    behavior: Probabilities | None
+
+
+class Reading(NamedTuple):
+    """A target's results by name, "best" among them, before the log's own flaws are held against them."""
+
+    results: dict[str, Result]
+    diagnostics: Diagnostics
+    findings: list[Finding]
+
+
+class Candidate:
+    """Its unclipped terms are filed under `name`, and with clipping a second set under (`name`, "clipped")."""
+
+    def __init__(
+        self,
+        name: Hashable,
+        target: Target,
+        settings: Settings,
+        source: Source[Logged] | None,
+        assistant: Assistant | None,
+    ) -> None:
+        """`source` is None if the log gives no weights."""
+        self.name, self.target, self.settings, self.assistant = name, target, settings, assistant
+        self.owners: list[Hashable] = [] if source is None else [name, (name, "clipped")][: 1 + settings.clips]
+        self.clip = None if isinstance(settings.clip, str) else settings.clip
+        self.smoothing = None
+        if source is not None and settings.clip == "auto":
+            self.clip = automatic_cap(self._largest(source, lambda weights: weights.logs().max(axis=1)))
+        if source is not None and settings.asks_for("psis"):
+            self.smoothing = Smoothing.of(self._largest(source, lambda weights: weights.final.logs()[:, 0]).ascending())
+
+    def weighing(self, part: Logged) -> Weighing:
+        assert part.behavior is not None
+        return Weighing(action_probabilities(part.layout.log.table, self.target, "target"), part.behavior)
+
+    def _largest(self, source: Source[Logged], pick: Callable[[Weights], Floats]) -> Largest:
+        episodes = source.reduce(lambda part: len(part.layout.log))
+
+        def largest(part: Logged) -> Largest:
+            weighing = self.weighing(part)
+            return merge_all(part.layout.map(lambda block: Largest.of(pick(weighing.weights(block)), episodes)))
+
+        return source.reduce(largest)
+
+    def filler(self, part: Logged) -> Callable[[Block, Sheet], None]:
+        """Call the policies on a part, here and not in a thread, and return what adds the terms of each block."""
+        weighings, off_support = {}, None
+        if self.owners:
+            raw = self.weighing(part)
+            clipped = raw._replace(clip=self.clip, clip_ratio=self.settings.clip_ratio)
+            weighings = dict(zip(self.owners, (raw, clipped), strict=False))
+            off_support = unsupported(part.layout.log.table, (self.target, self.settings.behavior), *raw[:2])
+        assist = self.assistant.filler(part.layout) if self.assistant else None
+
+        def fill(block: Block, sheet: Sheet) -> None:
+            for owner, weighing in weighings.items():
+                weights = weighing.weights(block)
+                importance.add_terms(sheet, block, owner, block.counted(weights))
+                if owner == self.name:
+                    take_notes(sheet, block, (owner, "decision"), weights, off_support)
+                else:
+                    sheet.notes[owner, "rows"] = lambda _, clipped=weighing: clipped.clipped_rows(block)  # type: ignore[misc]
+                if self.smoothing:
+                    smoothed = weighing.capped(self.smoothing.apply(weights.final))
+                    sheet.terms[owner, "smoothed"] = Term(block.counted(smoothed), block.returns)
+            if assist:
+                assist(block, sheet, weighings)
+
+        return fill
+
+    def columns(self, facts: Facts) -> list[Column]:
+        wanted = [column for owner in self.owners for column in importance.columns(owner, facts, self.settings)]
+        wanted += [((owner, "smoothed"), False) for owner in self.owners if self.smoothing]
+        return wanted + (self.assistant.columns(self.owners) if self.assistant else [])
+
+    def read(self, tally: Tally, rewards: Extremes, bounded: bool) -> Reading:
+        if not self.owners:
+            assert self.assistant is not None
+            results, findings = self.assistant.results(tally, None)
+            return Reading(results, Diagnostics(tally.facts.episodes, tally.facts.rows), findings)
+        off_support = unsupported_by_step(tally, self.name)
+
+        def weigh(owner: Hashable) -> tuple[Profile, dict[str, Result], list[Finding]]:
+            profile = Profile(tally, (owner, "decision"), off_support)
+            weighted = importance.Weighted(tally, owner, profile, rewards, bounded)
+            results = weighted.results(self.settings) | {"best": weighted.best()}
+            if self.smoothing:
+                results["psis"] = weighted.per_trajectory("psis", "smoothed").traded_for(weighted.wis)
+            assisted, findings = self.assistant.results(tally, weighted) if self.assistant else ({}, [])
+            return profile, results | assisted, findings
+
+        profile, results, findings = weigh(self.name)
+        diagnostics = diagnose(tally, (self.name, "decision"), profile)
+        findings = [*about_weights(diagnostics, profile, "clusters" if tally.facts.clusters else "episodes"), *findings]
+        if has_heavy_tail(diagnostics) and "is" in results:
+            results["is"] = results["is"].at_best(verdict="doubtful")
+        reading = Reading(results, diagnostics, findings)
+        return self._clipped(reading, weigh(self.owners[1])[1], tally) if self.settings.clips else reading
+
+    def _clipped(self, raw: Reading, results: dict[str, Result], tally: Tally) -> Reading:
+        share = tally.notes[self.owners[1], "rows"] / tally.facts.rows
+        before, after = (tally.totals[owner, "decision"].sums.log_total[-1] for owner in self.owners)
+        removed = max(0.0, -float(np.expm1(after - before)))
+        caps = {"each weight": self.clip, "each ratio": self.settings.clip_ratio}
+        finding = Finding(
+            "clipped",
+            f"Capping {' and '.join(f'{what} at {cap:.4g}' for what, cap in caps.items() if cap)} clipped {share:.2%} "
+            f"of the weights and removed {removed:.2%} of the final weight, so the weighted estimates are biased. "
+            f"Unclipped, the best is {raw.results['best'].value:.4g}, and each interval covers its unclipped one.",
+        )
+        traded = {name: result.traded_for(raw.results[name]) for name, result in results.items() if name != "dm"}
+        diagnostics = replace(raw.diagnostics, clipped_share=share, weight_removed=removed)
+        return Reading(raw.results | traded, diagnostics, [*raw.findings, finding])

@@ -1,0 +1,1 @@
+"""How uneven the weights are, and what that means for the user."""

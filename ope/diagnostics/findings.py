@@ -1,0 +1,120 @@
+"""What the diagnostics mean, in a sentence each, with the figure and what to do."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from ope.diagnostics.pareto import safe_shape
+from ope.diagnostics.profile import Profile
+from ope.diagnostics.summary import Diagnostics
+from ope.estimate import Finding
+from ope.facts import Facts
+from ope.intervals import ENOUGH_ESS
+from ope_datasets.table import ROUNDING
+
+NOTICEABLE = 0.01  # missing mass below this could come from probabilities that were rounded when logged
+
+
+def about_weights(figures: Diagnostics, profile: Profile, unit: str) -> Iterator[Finding]:
+    """Missing support comes first: it is the one that more data cannot cure."""
+    steps, shortfall = len(figures.ess_by_step), float(profile.shortfall.max())
+    proved = figures.unsupported_mass if figures.unsupported_mass > ROUNDING else 0.0
+    if proved:
+        yield Finding(
+            "missing_support",
+            f"In {percent(proved)} of its episodes the target takes an action that the logging policy never takes "
+            "there, so the log says nothing of what follows. More data cannot cure this: log with a policy that tries "
+            "those actions, or keep the target off them.",
+        )
+    if shortfall > NOTICEABLE and _beyond(proved, profile):
+        at = int(profile.shortfall.argmax())
+        causes = (
+            "The target takes actions that the logging policy never does (missing support: log with a policy that "
+            "tries them), or rare episodes with huge weights were not drawn (high variance: log more, or closer to "
+            "the target). Pass both policies, as `target` and `behavior`, to tell which."
+            if math.isnan(figures.unsupported_mass)
+            else "Missing support does not account for it: rare episodes with huge weights were not drawn. "
+            "Log more episodes, or closer to the target."
+        )
+        yield Finding("missing_mass", f"The mean weight is {profile.mean_weight[at]:.3g}, and should be 1. {causes}")
+    if (excess := profile.excess()) is not None:
+        yield Finding(
+            "excess_mass",
+            f"The mean weight is {excess:.3g}, and should be 1, so the probabilities are probably wrong. Check that "
+            "both are of the logged action, and that the behavior's are those that the logger really used.",
+        )
+    if figures.usable_horizon < steps > 1:
+        usable = figures.usable_horizon
+        growth = f" (each step adds {figures.log_weight_growth:.2g} to the variance of its logarithm)"
+        yield Finding(
+            "weight_explosion",
+            f"The product of the ratios degenerates{growth if figures.log_weight_growth > 1e-9 else ''}: enough "
+            f"{unit} count for only {usable:,} of the {steps:,} steps. "
+            + (f"Evaluate with horizon={usable}, use" if usable else "Use")
+            + " a model, or log closer to the target.",
+        )
+    if figures.ess < ENOUGH_ESS * (1 - 1e-9):
+        heaviest = f", and one episode holds {percent(figures.max_weight_share)} of the weight" if figures.ess else ""
+        yield Finding(
+            "low_ess",
+            f"The log is worth {figures.ess:.3g} {unit} of the target, where {ENOUGH_ESS:.0f} are needed{heaviest}. "
+            f"Log more {unit}, or closer to the target.",
+        )
+    if has_heavy_tail(figures):
+        yield Finding(
+            "heavy_tail",
+            f"The weights have a heavy tail (Pareto k = {figures.pareto_k:.2f}, over {safe_shape(figures.episodes):.2f}"
+            "), so heavier ones are still to come and errors shrink slowly. Log with a policy that explores more widely.",
+        )
+
+
+def _beyond(proved: float, profile: Profile) -> bool:
+    """Whether the mean weight is lower than the proved lack of support explains."""
+    return not proved or bool((profile.mean_weight * (1 + 4 * profile.relative_error) < 0.99 - proved).any())
+
+
+def has_heavy_tail(figures: Diagnostics) -> bool:
+    return figures.pareto_k > 0 and figures.pareto_k > safe_shape(figures.episodes)
+
+
+def about_log(facts: Facts, bounded: bool) -> Iterator[Finding]:
+    if facts.censored:
+        first = int(facts.earliest_truncation)
+        yield Finding(
+            "truncated",
+            f"Some episodes were cut off, the earliest after {first:,} steps, while others ran for {facts.longest:,}. "
+            f"What they would have earned counts as 0, so every estimate is biased. Use horizon={first}, or log whole "
+            "episodes.",
+        )
+    if not bounded and facts.units > 1:
+        yield Finding(
+            "no_spread",
+            "Every logged episode has the same return, so the log cannot say how far another might lie, and the "
+            "intervals are infinite. Give `reward_range`.",
+        )
+
+
+def about_range(
+    values: dict[str, float], facts: Facts, gamma: float, reward_range: tuple[float, float] | None
+) -> tuple[list[str], Finding] | None:
+    """The estimates that no episode could earn, by more than rounding, and the finding that names them."""
+    lowest, highest = reward_range or (facts.lowest_reward, facts.highest_reward)
+    steps = facts.longest if gamma == 1 else (1 - gamma**facts.longest) / (1 - gamma)
+    low, high = min(lowest, 0.0) * steps, max(highest, 0.0) * steps
+    slack = ROUNDING * (high - low)
+    names = [name for name, value in values.items() if value < low - slack or value > high + slack]
+    if not names:
+        return None
+    listed = ", ".join(
+        f"{name} {'overflows' if math.isinf(values[name]) else f'is {values[name]:.4g}'}" for name in names
+    )
+    return names, Finding(
+        "out_of_range",
+        f"The rewards can add up to only {low:.4g} to {high:.4g}, yet {listed}. Quote a self-normalized estimate, "
+        "such as wpdis, which a few heavy weights cannot carry out of range.",
+    )
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.3g}%"

@@ -1,0 +1,52 @@
+"""The weights step by step: how many episodes they leave, and whether they add up."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ope.arrays import Floats, dot, extended, reciprocal
+from ope.intervals import Unseen
+from ope.passes import LOGGED, Key, Tally
+
+CLEARLY_SHORT = 2.5  # standard errors; a true shortfall that goes unnoticed costs more than a false alarm
+CLEARLY_OVER = 4.0
+
+
+class Profile:
+    """By-step facts about the weights of the term `key`. `unsupported` is the mass proved absent by each step."""
+
+    def __init__(self, tally: Tally, key: Key, unsupported: Floats | None = None) -> None:
+        sums, logged = tally.totals[key].sums, tally.totals[LOGGED].sums
+        self.top_share, self.alive = sums.top_share, sums.top_share > 0
+        self.mean_weight = np.exp(sums.log_total - tally.log_episodes)
+
+        # Given the right probabilities each weight has mean 1, whatever else its cluster did: no cluster term here.
+        even = float(logged.concentration[0])
+        overlap = even if sums.mean_sample_weight is None else sums.mean_sample_weight / np.exp(tally.log_episodes)
+        self.relative_error = np.sqrt(np.maximum(sums.concentration - 2 * overlap + even, 0.0))
+        short = self.mean_weight * (1 + CLEARLY_SHORT * self.relative_error) < 1 - 1e-9
+        self.shortfall = np.where(short, 1 - self.mean_weight, 0.0)
+        missing = self.shortfall
+        if unsupported is not None:
+            missing = np.maximum(missing, extended(unsupported, len(missing), unsupported[-1]))
+        self.unseen = Unseen.of(self.top_share, missing)
+
+        # By cluster, the concentration is exact at the last step. Before it, clusters add what they are expected to.
+        self.concentration = sums.concentration
+        self.logged_ess = 1 / tally.cluster_concentration.get(LOGGED, even)
+        if tally.cluster_concentration:
+            self.concentration = np.minimum(sums.concentration + (1 / self.logged_ess - even), 1.0) * self.alive
+            self.concentration[-1] = tally.cluster_concentration[key]
+        self.ess = reciprocal(self.concentration)
+
+    def effective_ess(self, stakes: Floats) -> float:
+        """The harmonic mean of the steps' ESS, each counted by how much is at stake there."""
+        total = float(stakes.sum())
+        if not total > 0 or not self.alive[0]:
+            return float(self.ess[-1])
+        return total / dot(stakes, self.concentration if self.alive[-1] else self.concentration + ~self.alive)
+
+    def excess(self) -> float | None:
+        """The highest mean weight that is clearly over 1, and by more than rounded probabilities would make it."""
+        over = self.mean_weight * (1 - CLEARLY_OVER * self.relative_error) > 1.01
+        return float(self.mean_weight[over].max()) if over.any() else None

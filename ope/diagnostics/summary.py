@@ -1,0 +1,113 @@
+"""The diagnostics of one target's weights."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ope.arrays import Floats
+from ope.blocks import Block
+from ope.diagnostics.heaviest import HISTOGRAM_EDGES, Heaviest, Largest, growth, histogram, log_weight_moments
+from ope.diagnostics.pareto import fit_tail
+from ope.diagnostics.profile import Profile
+from ope.intervals import ENOUGH_ESS
+from ope.passes import LOGGED, Key, Sheet, Tally
+from ope.sums import ByStep
+from ope.weights import Weights
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnostics:
+    """Always of the unclipped weights; NaN where a figure does not apply or cannot be measured."""
+
+    episodes: int
+    rows: int
+    ess: float = math.nan  # (Σw)² / Σw² of the final weights; by cluster if the log has them
+    ess_by_step: Floats = field(default_factory=lambda: np.empty(0), repr=False)
+    mean_weight: float = math.nan
+    mean_weight_by_step: Floats = field(default_factory=lambda: np.empty(0), repr=False)
+    max_weight_share: float = math.nan
+    max_share_by_step: Floats = field(default_factory=lambda: np.empty(0), repr=False)
+    pareto_k: float = math.nan
+    log_weight_growth: float = math.nan  # variance added to the log-weight by each step
+    usable_horizon: int = 0  # steps until the ESS first falls below 30, or half of a smaller log
+    unsupported_mass: float = math.nan  # the target's chance of taking an action that the logging policy never does
+    clipped_share: float = 0.0  # of the rows
+    weight_removed: float = 0.0  # by clipping, as a share of the final weights' total
+    weight_counts: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp), repr=False)
+    _top_labels: NDArray[Any] = field(default_factory=lambda: np.empty(0), repr=False)
+    _top_shares: Floats = field(default_factory=lambda: np.empty(0), repr=False)
+
+    @property
+    def top_episodes(self) -> pd.Series[float]:
+        """The heaviest episodes' shares of the final weight, by label, heaviest first."""
+        return pd.Series(self._top_shares, pd.Index(self._top_labels, name="episode"), name="weight_share")
+
+    @property
+    def weight_histogram(self) -> tuple[NDArray[np.intp], Floats]:
+        """Counts and bin edges of the final weights, as `numpy.histogram` gives them. The end bins reach 0 and ∞."""
+        return self.weight_counts, HISTOGRAM_EDGES
+
+    def to_dict(self) -> dict[str, Any]:
+        hidden = ("_top_labels", "_top_shares", "mean_weight_by_step", "max_share_by_step", "weight_counts")
+        figures = {item.name: getattr(self, item.name) for item in fields(self) if item.name not in hidden}
+        labels = self._top_labels.tolist() if self._top_labels.dtype.kind in "biuO" else self._top_labels
+        top = dict(zip(map(str, labels), self._top_shares.tolist(), strict=True))
+        return figures | {"ess_by_step": self.ess_by_step.tolist(), "top_episodes": top}
+
+
+def take_notes(sheet: Sheet, block: Block, key: Key, weights: Weights, unsupported: Floats | None) -> None:
+    """Add what `diagnose` needs of a block, whose term `key` has `weights` times any sample weights."""
+
+    def finals(tally: Tally) -> tuple[Largest, Heaviest, Floats, NDArray[np.intp]]:
+        logs = weights.final.logs()[:, 0]
+        counted = logs if block.sample_weights is None else logs + np.log(block.sample_weights)
+        tail = Largest.of(counted, tally.facts.episodes)
+        return tail, Heaviest.of(counted, tail, block), log_weight_moments(logs, block.lengths), histogram(logs)
+
+    def leaving(tally: Tally) -> ByStep:
+        """The chance of an unsupported action at each step, given none before: Σ share[t − 1] × unsupported[t]."""
+        assert unsupported is not None
+        first = tally.totals[LOGGED].shares(block.logged)
+        before = np.hstack([first, tally.totals[key].shares(sheet.terms[key].weights)[:, :-1]])
+        return ByStep(np.einsum("it,it->t", before, block.take(unsupported)))
+
+    sheet.notes[key[0], "finals"] = finals
+    if unsupported is not None:
+        sheet.notes[key[0], "leaving"] = leaving
+
+
+def unsupported_by_step(tally: Tally, owner: Hashable) -> Floats | None:
+    """The target's chance of having taken an unsupported action by each step: 1 − Π (1 − chance at that step)."""
+    leaving = tally.notes.get((owner, "leaving"))
+    return None if leaving is None else 1 - np.cumprod(1 - np.minimum(leaving.sums, 1.0))
+
+
+def diagnose(tally: Tally, key: Key, profile: Profile) -> Diagnostics:
+    largest, heaviest, moments, counts = tally.notes[key[0], "finals"]
+    log_total = tally.totals[key].sums.log_total[-1]
+    tail, unsupported = largest.ascending(), unsupported_by_step(tally, key[0])
+    too_few = profile.ess < min(ENOUGH_ESS, profile.logged_ess / 2) * (1 - 1e-9)
+    return Diagnostics(
+        episodes=tally.facts.episodes,
+        rows=tally.facts.rows,
+        ess=float(profile.ess[-1]),
+        ess_by_step=profile.ess,
+        mean_weight=float(profile.mean_weight[-1]),
+        mean_weight_by_step=profile.mean_weight,
+        max_weight_share=float(profile.top_share[-1]),
+        max_share_by_step=profile.top_share,
+        pareto_k=fit_tail(np.exp(tail - tail[-1]))[0] if profile.alive[-1] else math.nan,
+        log_weight_growth=growth(moments),
+        usable_horizon=int(too_few.argmax()) if too_few.any() else len(too_few),
+        unsupported_mass=math.nan if unsupported is None else float(unsupported[-1]),
+        weight_counts=counts,
+        _top_labels=heaviest.labels,
+        _top_shares=np.exp(heaviest.log_weights - log_total) * profile.alive[-1],
+    )

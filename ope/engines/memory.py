@@ -1,0 +1,21 @@
+"""A log that fits in memory is one part, prepared once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+from ope.merging import Summary
+
+Part = TypeVar("Part")
+
+
+class InMemory(Generic[Part]):
+    def __init__(self, part: Part) -> None:
+        self.part = part
+
+    def map(self, prepare: Callable[[Part], Summary]) -> InMemory[Summary]:
+        return InMemory(prepare(self.part))
+
+    def reduce(self, summarize: Callable[[Part], Summary]) -> Summary:
+        return summarize(self.part)

@@ -1,0 +1,61 @@
+"""A model of the target's values, corrected by importance sampling of its residuals δ = r + γ V[t + 1] − Q:
+
+dm    mean of V[0]
+dr    dm + pdis of δ     (Jiang and Li, 2016)
+wdr   dm + wpdis of δ    (Thomas and Brunskill, 2016)
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from ope.arrays import Floats
+from ope.blocks import Block
+from ope.estimate import Finding
+from ope.estimators.importance import Weighted
+from ope.estimators.result import Result
+from ope.kernel import Term
+from ope.passes import Sheet, Tally
+from ope.sums import Extremes
+from ope.weights import Weights
+
+
+def residuals(block: Block, q: Floats, v: Floats) -> Floats:
+    """γᵗ δ[t], given the model's values at each of a block's cells, and 0 after an episode's end."""
+    delta = block.earned - block.discounted(q)
+    delta[:, :-1] += block.discounted(v)[:, 1:]
+    return delta
+
+
+def add_term(sheet: Sheet, owner: Hashable, weights: Weights, delta: Floats) -> None:
+    sheet.terms[owner, "residual"] = Term(weights, delta)
+    sheet.extremes[owner, "residual"] = Extremes.of(delta)
+
+
+def corrected(name: str, start: Result, correction: Result, tally: Tally) -> Result:
+    """The model's value plus a weighted sum of its residuals."""
+    influence = start.influence + correction.influence
+    doubt = correction.doubt._replace(stderr=tally.stderr(influence), skewness=tally.skewness(influence))
+    return correction._replace(name=name, value=start.value + correction.value, influence=influence, doubt=doubt)
+
+
+def results(weighted: Weighted, start: Result) -> dict[str, Result]:
+    """`start` is the mean of V[0], with the model taken as given."""
+    tally = weighted.tally
+    normalized = weighted.per_decision("", "residual", tally.extremes[weighted.owner, "residual"])
+    plain = weighted.plain("", "residual", normalized)
+    return {"dr": corrected("dr", start, plain, tally), "wdr": corrected("wdr", start, normalized, tally)}
+
+
+def inconsistency(weighted: Weighted, dr: Result) -> Finding | None:
+    """dr − pdis is the mean of Σ γᵗ (w[t − 1] V − w[t] Q), which is 0 on average if V is the target's mean of Q."""
+    pdis = weighted.plain("pdis", "decision", weighted.wpdis)
+    gap, error = dr.value - pdis.value, weighted.tally.stderr(dr.influence - pdis.influence)
+    if not abs(gap) > 4 * error + 1e-6 * (abs(dr.value) + abs(pdis.value)):
+        return None
+    return Finding(
+        "inconsistent_model",
+        f"`state_value` does not behave as the target's average of `q_value`: together they move the estimate by "
+        f"{gap:.3g} (standard error {error:.2g}) where 0 is expected, so dr and wdr are biased. Compute V(s) as "
+        "Σ π(a|s) Q(s, a) under the target; if it is, then the weights are missing mass.",
+    )

@@ -1,0 +1,77 @@
+"""An estimate before its interval is drawn, so that it can still be paired with others."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from ope.arrays import Floats
+from ope.estimate import Bias, Estimate, Verdict
+from ope.intervals import Doubt, Shift
+from ope.passes import Tally
+
+_VERDICTS: tuple[Verdict, ...] = ("unreliable", "doubtful", "reliable")
+_BIASES: tuple[Bias, ...] = ("biased", "consistent", "unbiased")
+
+
+class Result(NamedTuple):
+    """`influence` is a mix of the tally's columns, and `ceiling` the best verdict that it may be given.
+
+    A result that trades variance for an unknown bias, as a clipped one does, has the sound one for its `anchor`. The
+    trade adds no knowledge, so its interval covers the anchor's, and its verdict is no better.
+    """
+
+    name: str
+    value: float
+    influence: Floats
+    doubt: Doubt
+    bias: Bias
+    ceiling: Verdict = "reliable"
+    anchor: Result | None = None
+    reason: str = ""  # why it is the best, if it is
+
+    def interval(self, confidence_level: float) -> tuple[float, float]:
+        if not math.isfinite(self.value):
+            return -math.inf, math.inf
+        down, up = self.doubt.margins(confidence_level)
+        low, high = self.anchor.interval(confidence_level) if self.anchor else (math.inf, -math.inf)
+        return min(low, self.value - down), max(high, self.value + up)
+
+    def verdict(self) -> Verdict:
+        if not math.isfinite(self.value):
+            return "unreliable"
+        verdicts = [self.doubt.verdict(), self.ceiling]
+        if self.anchor:
+            agrees = abs(self.value - self.anchor.value) <= 2 * self.anchor.doubt.stderr
+            verdicts += [self.anchor.verdict(), "reliable" if agrees else "doubtful"]
+        return worst(*verdicts)
+
+    def estimate(self, confidence_level: float) -> Estimate:
+        low, high = self.interval(confidence_level)
+        return Estimate(self.name, self.value, self.doubt.stderr, low, high, self.bias, self.verdict())
+
+    def at_best(self, bias: Bias = "unbiased", verdict: Verdict = "reliable") -> Result:
+        return self._replace(bias=min(self.bias, bias, key=_BIASES.index), ceiling=worst(self.ceiling, verdict))
+
+    def traded_for(self, anchor: Result) -> Result:
+        return self._replace(anchor=anchor, bias="biased", doubt=self.doubt._replace(missing=Shift()))
+
+    def minus(self, other: Result, tally: Tally, name: str = "gain") -> Result:
+        """The paired difference. What the log has not seen does not cancel, and neither does a poor verdict."""
+        influence, ours, theirs = self.influence - other.influence, self.doubt, other.doubt
+        doubt = Doubt(
+            tally.stderr(influence),
+            min(ours.ess, theirs.ess),
+            tally.skewness(influence),
+            ours.unlucky.either(theirs.unlucky.flipped()),
+            ours.missing.plus(theirs.missing.flipped()),
+            ours.bounded and theirs.bounded,
+            paired=True,
+        )
+        anchor = (self.anchor or self).minus(other.anchor or other, tally) if self.anchor or other.anchor else None
+        difference = Result(name, self.value - other.value, influence, doubt, self.bias, self.verdict(), anchor)
+        return difference.at_best(other.bias, other.verdict())
+
+
+def worst(*verdicts: Verdict) -> Verdict:
+    return min(verdicts, key=_VERDICTS.index)

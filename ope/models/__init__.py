@@ -1,0 +1,1 @@
+"""Models fitted to a log, or given with it: of the target's values, and of the logging policy."""

@@ -1,0 +1,149 @@
+"""The two passes over a log: first each term's sums, then the cross-products of the episodes' influences."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from ope.arrays import Floats
+from ope.blocks import Block, Layout
+from ope.facts import Facts
+from ope.kernel import Term, Totals
+from ope.merging import Source, merge_all
+from ope.sums import Extremes, StepSums
+
+Key = tuple[Hashable, str]
+"""Whose term it is, and which."""
+
+Column = tuple[Key, bool]
+"""A term, and whether the influence meant is that on its plain estimate rather than its normalized one."""
+
+LOGGED: Key = (None, "logged")
+Result = TypeVar("Result")
+
+
+@dataclass
+class Sheet:
+    """A block's workings. A note is any further summary, to be made once the first pass is tallied."""
+
+    terms: dict[Key, Term] = field(default_factory=dict)
+    extremes: dict[Key, Extremes] = field(default_factory=dict)
+    notes: dict[Key, Callable[[Tally], Any]] = field(default_factory=dict)
+
+
+class Part:
+    """One part of a log. Each block's sheet is filled when first needed, so that it is summed while still in cache."""
+
+    def __init__(self, layout: Layout, fillers: list[Callable[[Block, Sheet], None]]) -> None:
+        self.layout, self._fillers = layout, fillers
+        self._sheets: dict[Block, Sheet] = {}
+
+    def map(self, function: Callable[[Block, Sheet], Result]) -> list[Result]:
+        def apply(block: Block) -> Result:
+            with np.errstate(over="ignore", invalid="ignore"):  # plain estimates may overflow, and then say so
+                return function(block, self._sheet(block))
+
+        return self.layout.map(apply)
+
+    def _sheet(self, block: Block) -> Sheet:
+        if block not in self._sheets:
+            sheet = Sheet({LOGGED: Term(block.logged, block.returns)}, {LOGGED: block.extremes})
+            for fill in self._fillers:
+                fill(block, sheet)
+            self._sheets[block] = sheet
+        return self._sheets[block]
+
+
+class Moments(NamedTuple):
+    """Sums over independent units (episodes, or clusters) of the influences on every term."""
+
+    products: Floats
+    cubes: Floats
+
+    @classmethod
+    def of(cls, influences: Floats) -> Moments:
+        return cls(influences @ influences.T, np.einsum("ki,ki,ki->k", influences, influences, influences))
+
+    def merge(self, other: Moments) -> Moments:
+        return Moments(self.products + other.products, self.cubes + other.cubes)
+
+
+class Tally:
+    """All that the passes learn. An estimate's influence is a mix of the terms': a vector, built from `influence`."""
+
+    def __init__(self, source: Source[Part], wanted: Callable[[Facts], list[Column]]) -> None:
+        self.facts: Facts
+        self.facts, sums, extremes = source.reduce(_first_pass)
+        self.extremes: dict[Key, Extremes] = extremes
+        self.log_episodes = float(sums[LOGGED].log_total[0])
+        self.totals = {key: Totals(value, self.log_episodes, self.facts.shortest) for key, value in sums.items()}
+        self._columns = [(LOGGED, False), *wanted(self.facts)]
+        self.notes: dict[Key, Any]
+        self.cluster_concentration: dict[Key, float]
+        self._moments, self.notes, self.cluster_concentration = source.reduce(self._second_pass)
+
+    def influence(self, key: Key, *, plain: bool = False) -> Floats:
+        mix = np.zeros(len(self._columns))
+        mix[self._columns.index((key, plain))] = 1.0
+        return mix
+
+    def covariance(self, mixes: Floats) -> Floats:
+        """Of several estimates, given a row of influence for each."""
+        used = mixes.any(axis=0)  # a term that overflowed must not spoil the others
+        mixes, units = mixes[:, used], self.facts.units
+        return np.asarray(mixes @ self._moments.products[used][:, used] @ mixes.T * ((units - 1) / units))
+
+    def stderr(self, mix: Floats) -> float:
+        variance = float(self.covariance(mix[None])[0, 0])
+        return max(variance, 0.0) ** 0.5 if self.facts.units > 1 and variance < np.inf else np.inf
+
+    def skewness(self, mix: Floats) -> float:
+        """Of an estimate's sampling distribution, from that of its terms taken one at a time."""
+        used = mix.nonzero()[0]
+        variance = float(mix[used] ** 2 @ self._moments.products[used, used])
+        return float(mix[used] ** 3 @ self._moments.cubes[used]) / variance**1.5 if 1e-200 < variance < 1e200 else 0.0
+
+    def _second_pass(self, part: Part) -> tuple[Moments, dict[Key, Any], dict[Key, float]]:
+        clustered = part.layout.log.clusters is not None
+
+        def summarize(block: Block, sheet: Sheet) -> tuple[Any, dict[Key, Any]]:
+            influences = np.array([self._influence(*column, block, sheet) for column in self._columns])
+            notes = {key: note(self) for key, note in sheet.notes.items()}
+            return ([(block, sheet, influences)] if clustered else Moments.of(influences)), notes
+
+        found, notes = merge_all(part.map(summarize))
+        moments, concentration = self._by_cluster(part.layout, found) if clustered else (found, {})
+        return moments, notes, concentration
+
+    def _influence(self, key: Key, plain: bool, block: Block, sheet: Sheet) -> Floats:
+        totals = self.totals[key]
+        return (totals.plain_influence if plain else totals.influence)(sheet.terms[key], block)
+
+    def _by_cluster(self, layout: Layout, found: list[tuple[Block, Sheet, Floats]]) -> tuple[Moments, dict[Key, float]]:
+        """Sum each cluster's influences before squaring, and its shares of the final weight likewise."""
+        assert layout.log.clusters is not None
+        clusters = np.concatenate([layout.log.clusters[block.episodes] for block, _, _ in found])
+
+        def shares(key: Key) -> Floats:
+            log_total = self.totals[key].sums.log_total[-1]
+            finals = (sheet.terms[key].weights.final for _, sheet, _ in found)
+            return np.concatenate([w[:, 0] * np.exp(min(log_peak[0] - log_total, 0.0)) for w, log_peak in finals])
+
+        # Leaving out a whole cluster takes away its share of the log, where each influence allowed for one episode's.
+        logged = shares(LOGGED)
+        leverage = (1 - logged) / np.maximum(1 - np.bincount(clusters, logged), 1e-3)[clusters]
+        influences = np.concatenate([influences for _, _, influences in found], axis=1) * leverage
+        concentration = {key: float((np.bincount(clusters, shares(key)) ** 2).sum()) for key in self.totals}
+        return Moments.of(np.array([np.bincount(clusters, row) for row in influences])), concentration
+
+
+def _first_pass(part: Part) -> tuple[Facts, dict[Key, StepSums], dict[Key, Extremes]]:
+    def summarize(block: Block, sheet: Sheet) -> tuple[dict[Key, StepSums], dict[Key, Extremes]]:
+        distinct = {id(term): term for term in sheet.terms.values()}
+        sums = {at: StepSums.of(term.weights, term.values, block.sample_weights) for at, term in distinct.items()}
+        return {key: sums[id(term)] for key, term in sheet.terms.items()}, sheet.extremes
+
+    return Facts.of(part.layout), *merge_all(part.map(summarize))

@@ -1,0 +1,116 @@
+"""The report of one evaluation."""
+
+from __future__ import annotations
+
+import html
+import math
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from ope.diagnostics.summary import Diagnostics
+from ope.estimate import Estimate, Finding
+from ope.facts import Facts
+from ope.version import VERSION
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report:
+    """`best` is the estimate to quote, and `report[name]` any other.
+
+    Attributes:
+        estimates: Each estimator's estimate, by name.
+        best: The estimate to quote; `reason` says why it was chosen.
+        behavior: The logged mean.
+        gain: `best` minus `behavior`, paired by episode.
+        diagnostics: Figures about the unclipped weights.
+        findings: What limits the estimates, and what to do about it.
+        facts: The log's size and extremes.
+        settings: The arguments that gave this report.
+        unclipped: With clipping, what each weighted estimate, and "best", is without it.
+    """
+
+    estimates: dict[str, Estimate]
+    best: Estimate
+    behavior: Estimate
+    gain: Estimate
+    diagnostics: Diagnostics
+    findings: list[Finding]
+    facts: Facts
+    settings: dict[str, Any]
+    reason: str
+    unclipped: dict[str, Estimate]
+
+    def __getitem__(self, name: str) -> Estimate:
+        known = self.estimates | {"best": self.best, "behavior": self.behavior, "gain": self.gain}
+        if name not in known:
+            raise KeyError(f"This report has no {name!r}, only {', '.join(known)}. Ask for it with `estimators=`.")
+        return known[name]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.estimates
+
+    @property
+    def corrections(self) -> dict[str, float]:
+        """What each doubly robust estimate adds to the model's own value, `dm`."""
+        if "dm" not in self:
+            return {}
+        return {name: self[name].value - self["dm"].value for name in ("dr", "wdr", "mdr") if name in self}
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each estimator."""
+        return pd.DataFrame(map(vars, self.estimates.values())).set_index("name")
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything, as strict JSON: a number that is NaN or infinite becomes None."""
+        content = {
+            "format_version": FORMAT_VERSION,
+            "ope_version": VERSION,
+            "best": vars(self.best),
+            "reason": self.reason,
+            "behavior": vars(self.behavior),
+            "gain": vars(self.gain),
+            "estimates": {name: vars(estimate) for name, estimate in self.estimates.items()},
+            "corrections": self.corrections,
+            "unclipped": {name: vars(estimate) for name, estimate in self.unclipped.items()},
+            "diagnostics": self.diagnostics.to_dict(),
+            "findings": [dict(vars(finding)) for finding in self.findings],
+            "settings": self.settings,
+        }
+        return strict(content)
+
+    def plot(self, axes: Any = None) -> Any:
+        """The estimates with their intervals, the weight histogram, and ESS and weight spread by step."""
+        from ope.report.plots import plot_report
+
+        return plot_report(self, axes)
+
+    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
+        """One self-contained page, which is written to `path` if that is given."""
+        from ope.report.page import report_page
+
+        return report_page(self, path)
+
+    def __repr__(self) -> str:
+        from ope.report.text import printout
+
+        return printout(self)
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(repr(self))}</pre>"
+
+
+def strict(content: dict[str, Any]) -> dict[str, Any]:
+    """A copy of nested dicts with None for each number that JSON cannot hold."""
+    return {
+        key: strict(value)
+        if type(value) is dict
+        else None
+        if type(value) is float and not math.isfinite(value)
+        else value
+        for key, value in content.items()
+    }

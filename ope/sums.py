@@ -1,0 +1,112 @@
+"""By-step summaries of a block, and how two of them merge.
+
+Beyond a summary's last step its episodes have all ended: they keep their weights, and earn 0.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ope.arrays import Floats, accumulate, extended, log, reciprocal
+from ope.weights import Weights
+
+
+class StepSums(NamedTuple):
+    """At each step, with an episode's share being its weight over the total; all but the first are 0 with no weight."""
+
+    log_total: Floats  # log Σ w
+    mean: Floats  # Σ share × value
+    concentration: Floats  # Σ share², which is 1 / ESS
+    top_share: Floats
+    mean_sample_weight: Floats | None  # Σ share × sample weight
+
+    @classmethod
+    def of(cls, weights: Weights, values: Floats, sample_weights: Floats | None = None) -> StepSums:
+        w = weights.scaled
+        total = np.einsum("it->t", w)
+        top_share = reciprocal(total)
+        return cls(
+            log(total) + weights.log_peak,
+            np.einsum("it,it->t", w, values) * top_share,
+            np.einsum("it,it->t", w, w) * top_share**2,
+            top_share,
+            None if sample_weights is None else np.einsum("it,i->t", w, sample_weights) * top_share,
+        )
+
+    def merge(self, other: StepSums) -> StepSums:
+        steps = max(len(self.mean), len(other.mean))
+        a, b = self._continued(steps), other._continued(steps)
+        log_peak = np.maximum(a.log_total, b.log_total)
+        p, q = np.exp(a.log_total - log_peak), np.exp(b.log_total - log_peak)
+        total = p + q
+        p /= total
+        q /= total
+        return StepSums(
+            log_peak + np.log(total),
+            p * a.mean + q * b.mean,
+            p * p * a.concentration + q * q * b.concentration,
+            np.maximum(p * a.top_share, q * b.top_share),
+            None
+            if a.mean_sample_weight is None or b.mean_sample_weight is None
+            else p * a.mean_sample_weight + q * b.mean_sample_weight,
+        )
+
+    def _continued(self, steps: int) -> StepSums:
+        if steps == len(self.mean):
+            return self
+        kept = StepSums._make(None if field is None else extended(field, steps, field[-1]) for field in self)
+        kept.mean[len(self.mean) :] = 0.0
+        return kept
+
+    def plain(self, log_episodes: float) -> float:
+        """(1 / n) Σ_t Σ_i w × value. It is infinite, never NaN, where it overflows."""
+        log_peak = self.log_total.max(where=self.mean != 0, initial=-np.inf)
+        if log_peak == -np.inf:
+            return 0.0
+        scaled = (self.mean * np.exp(np.minimum(self.log_total - log_peak, 0))).sum()
+        return float(scaled * np.exp(log_peak - log_episodes)) if scaled else 0.0
+
+
+class ByStep(NamedTuple):
+    """Any sum over episodes, by step."""
+
+    sums: Floats
+
+    def merge(self, other: ByStep) -> ByStep:
+        steps = max(len(self.sums), len(other.sums))
+        return ByStep(extended(self.sums, steps, 0.0) + extended(other.sums, steps, 0.0))
+
+
+class Extremes(NamedTuple):
+    """The least and the most that any episode earned at each step, and from each step on."""
+
+    low: Floats
+    high: Floats
+    low_to_go: Floats
+    high_to_go: Floats
+
+    @classmethod
+    def of(cls, values: Floats) -> Extremes:
+        low, high = values.min(axis=0), values.max(axis=0)
+        if values.shape[1] == 1:
+            return cls(low, high, low, high)
+        backwards = accumulate(np.add, values[:, ::-1].copy(order="K"))
+        return cls(low, high, backwards.min(axis=0)[::-1], backwards.max(axis=0)[::-1])
+
+    def merge(self, other: Extremes) -> Extremes:
+        steps = max(len(self.low), len(other.low))
+        picks = np.minimum, np.maximum, np.minimum, np.maximum
+        pairs = zip(picks, self, other, strict=True)
+        return Extremes._make(pick(extended(a, steps, 0.0), extended(b, steps, 0.0)) for pick, a, b in pairs)
+
+    def overall(self) -> Extremes:
+        """The same, with each whole episode taken as one step."""
+        return Extremes(self.low.sum(keepdims=True), self.high.sum(keepdims=True), *(end[:1] for end in self[2:]))
+
+    @property
+    def spread(self) -> bool:
+        """Whether the episodes' totals differ by more than rounding."""
+        low, high = float(self.low_to_go[0]), float(self.high_to_go[0])
+        return high - low > 1e-11 * max(abs(low), abs(high))

@@ -1,0 +1,127 @@
+"""The forms in which a user may give a policy, turned into the probabilities of the logged actions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ope.arrays import Floats
+from ope.policies import Policy, TabularPolicy
+from ope_datasets.checks import Probabilities, probabilities
+from ope_datasets.schema import LogError, missing_column
+from ope_datasets.table import ROUNDING, RULES, Table
+
+Target: TypeAlias = str | float | ArrayLike | Callable[[Any], ArrayLike] | Policy | None
+"""A column's name, one probability for every row, a table, a function of observations, a policy; or the log's own."""
+
+BATCH_ROWS = 1 << 14  # the most rows that a policy is given at once
+
+
+def as_policy(given: Target) -> Any:
+    """The policy behind a table, function or policy; None for a column or a constant."""
+    if given is None or isinstance(given, str | Real):
+        return None
+    return given if hasattr(given, "log_prob") else TabularPolicy(given)  # type: ignore[arg-type]
+
+
+def whole_distribution(policy: Any, obs: NDArray[Any]) -> Floats | None:
+    """The probability of every action, if the policy has one for each."""
+    try:
+        return np.asarray(policy.probs(obs), dtype=float) if hasattr(policy, "probs") else None
+    except NotImplementedError:
+        return None
+
+
+def observations(table: Table, policy: Any) -> NDArray[Any]:
+    """The log's observations, which it need not have for a policy that is one row of probabilities."""
+    blind = "obs" not in table and getattr(getattr(policy, "table", None), "shape", (0,))[:-1] in ((), (1,))
+    return np.zeros(len(table.frame), int) if blind and hasattr(policy, "table") else table.batch("obs")
+
+
+def batches(rows: int) -> Iterator[slice]:
+    return (slice(start, start + BATCH_ROWS) for start in range(0, rows, BATCH_ROWS))
+
+
+def action_probabilities(table: Table, given: Target, role: str) -> Probabilities:
+    """What the `role` policy ("target" or "behavior") gives to each logged action."""
+    if isinstance(given, str) and given not in table.header:
+        raise missing_column(f"{role}_prob", table.header, given)
+    if given is None or isinstance(given, str):
+        return probabilities(table, role, given)
+    if isinstance(given, Real):
+        if not 0 < float(given) <= 1:
+            raise ValueError(f"`{role}`, as a number, is the probability of every action: in (0, 1], not {given}.")
+        return Probabilities(np.full(len(table.frame), float(given)), False, float(given))
+    policy = as_policy(given)
+    if hasattr(policy, "held_out_log_prob"):
+        return _checked(table, policy.held_out_log_prob(table), role)
+    obs, action = observations(table, policy), table.batch("action")
+    log_probs = np.empty(len(obs))
+    for rows in batches(len(obs)):
+        found = np.asarray(policy.log_prob(obs[rows], action[rows]))
+        if found.shape != log_probs[rows].shape:
+            raise ValueError(
+                f"The {role} policy's `log_prob` returned shape {found.shape} for {len(obs[rows])} rows. "
+                "It must return one number for each row: sum it over the dimensions of the action."
+            )
+        log_probs[rows] = found
+    return _checked(table, log_probs, role)
+
+
+def _checked(table: Table, log_probs: Floats, role: str) -> Probabilities:
+    rule = RULES[f"{role}_logprob"]
+    highest = float(log_probs.max())
+    if not rule.low <= log_probs.min() <= highest <= rule.high:
+        row = int((~((log_probs >= rule.low) & (log_probs <= rule.high))).argmax())
+        remedy = "It cannot have written this log." if log_probs[row] == -np.inf else "Check its parameters."
+        raise LogError(
+            f"The {role} policy gives the action at {table.place(row)} the log-probability {log_probs[row]}. {remedy}"
+        )
+    return Probabilities(log_probs, True, highest)
+
+
+def unsupported(table: Table, given: tuple[Target, Target], target: Probabilities, behavior: Probabilities) -> Any:
+    """At each row, the target's probability of actions that the logging policy never takes; None if unknown.
+
+    Both policies' whole distributions give it exactly. Failing that, an action logged with probability 1 proves that
+    whatever the target leaves for the others is unsupported.
+    """
+    ours, theirs = map(as_policy, given)
+    if ours is not None and theirs is not None and not hasattr(theirs, "held_out_log_prob"):
+        obs = observations(table, ours if "obs" in table else theirs)
+        if all(whole_distribution(policy, obs[:1]) is not None for policy in (ours, theirs)):
+            return np.concatenate([_off_support(ours, theirs, obs[rows]) for rows in batches(len(obs))])
+    certain = 0.0 if behavior.in_logs else 1.0
+    if behavior.highest < certain or _may_be_densities(table, target, behavior):
+        return None
+    forced = (behavior.values >= certain).nonzero()[0]
+    rest = -np.expm1(target._replace(values=target.values[forced]).logs())
+    if not (rest > ROUNDING).any():
+        return None
+    mass = np.zeros(len(table.frame))
+    mass[forced] = np.where(rest > ROUNDING, rest, 0.0)
+    return mass
+
+
+def _off_support(target: Any, behavior: Any, obs: NDArray[Any]) -> Floats:
+    wanted, offered = np.asarray(target.probs(obs), dtype=float), np.asarray(behavior.probs(obs))
+    if wanted.shape != offered.shape:
+        raise ValueError(
+            f"The target has {wanted.shape[1]} actions and the behavior policy {offered.shape[1]}. "
+            "Give both the same actions, with probability 0 for those that one never takes."
+        )
+    return np.asarray(np.einsum("ia,ia->i", wanted, offered == 0))
+
+
+def _may_be_densities(table: Table, target: Probabilities, behavior: Probabilities) -> bool:
+    """A density of exactly 1, unlike a probability of 1, leaves room for other actions."""
+    if not behavior.in_logs:
+        return False
+    if max(behavior.highest, target.highest if target.in_logs else 0.0) > ROUNDING:
+        return True
+    actions = table.batch("action") if "action" in table else np.zeros(1)
+    return actions.dtype.kind == "f" and bool((actions % 1).any())
