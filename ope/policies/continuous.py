@@ -83,6 +83,10 @@ class Gaussian:
         total: Floats = terms @ np.ones(terms.shape[1])
         return total
 
+    def moments(self, obs: ArrayLike) -> tuple[Floats, Floats] | None:
+        """The mean and standard deviation of each row's action; None if bounds reshape them."""
+        return self._parameters(obs) if np.isinf(self.low).all() and np.isinf(self.high).all() else None
+
     def dimensions_at_bounds(self, action: ArrayLike) -> NDArray[np.intp]:
         """For each row, the number of dimensions in which `log_prob` is a mass, not a density."""
         action = _columns(np.asarray(action, dtype=float))
@@ -111,6 +115,11 @@ class Deterministic:
     def sample(self, obs: ArrayLike, rng: Seed = 0) -> Floats:
         """The action for each row."""
         return np.array(_per_row(self.function, obs, "action"))
+
+    def moments(self, obs: ArrayLike) -> tuple[Floats, Floats]:
+        """The mean and standard deviation of each row's action."""
+        action = self.sample(obs)
+        return action, np.zeros_like(action)
 
     def log_prob(self, obs: ArrayLike, action: ArrayLike) -> Floats:
         """Always an error, which says what to use instead."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -40,6 +41,20 @@ class DiscretePolicy:
     def table(self) -> Floats | None:
         """The probabilities of a policy whose observations are positions in a table; otherwise None."""
         return self._table if self._function is None and self._labels is None else None
+
+    @property
+    def samples_from_probs(self) -> bool:
+        """Whether `collect` may draw from `probs` itself, which is faster: so unless a subclass samples its own way."""
+        return type(self).sample is DiscretePolicy.sample
+
+    def counted_from(self, obs_start: int = 0, action_start: int = 0) -> Self:
+        """This policy for Discrete spaces with these starts, unless it was given starts of its own.
+
+        `collect` notes such starts in `logs.attrs`.
+        """
+        moved = copy(self)
+        moved.obs_start, moved.action_start = self.obs_start or obs_start, self.action_start or action_start
+        return moved
 
     def probs(self, obs: ArrayLike) -> Floats:
         """The probability of every action: (rows, actions)."""
@@ -147,7 +162,9 @@ class Softmax(DiscretePolicy):
         self, q: PerObservation, temperature: float = 1.0, *, obs_start: int = 0, action_start: int = 0
     ) -> None:
         if not 0 < temperature < np.inf:
-            raise ValueError(f"`temperature` must be above 0, not {temperature}. For a greedy policy use EpsilonGreedy.")
+            raise ValueError(
+                f"`temperature` must be above 0, not {temperature}. For a greedy policy use EpsilonGreedy."
+            )
         self.temperature = temperature
         super().__init__(q, obs_start=obs_start, action_start=action_start)
 

@@ -29,6 +29,7 @@ class Mixture:
         if len(starts) > 1:
             raise ValueError(f"The policies of a mixture share their actions, but these start at {sorted(starts)}.")
         self.action_start: int = starts.pop()
+        self.samples_from_probs = all(getattr(part, "samples_from_probs", False) for part in self.policies)
 
     @property
     def probs(self) -> Callable[[ArrayLike], Floats]:

@@ -1,0 +1,117 @@
+"""Exact values and default policies, for our environments and for gymnasium's tabular ones."""
+
+from __future__ import annotations
+
+from numbers import Integral
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import wrappers
+from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
+
+from ope_envs.linear_quadratic import LinearQuadratic, linear_form
+from ope_envs.planning import epsilon_greedy, policy_value
+from ope_envs.tabular import TabularEnv
+from ope_envs.toy import Array, Toy
+
+Env = gym.Env[Any, Any]
+_WATCHING_WRAPPERS = (
+    wrappers.OrderEnforcing, wrappers.PassiveEnvChecker, wrappers.RecordEpisodeStatistics,
+    wrappers.RenderCollection, wrappers.HumanRendering, wrappers.RecordVideo,
+)  # fmt: skip
+
+
+class NoExactValue(ValueError):
+    """What would be computed is not what a rollout would earn."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"No exact value: {reason}. Average the returns of ope.collect(env, policy, n) instead.")
+
+
+def exact_value(env: str | Env, policy: Any, *, gamma: float = 1.0, horizon: int | None = None) -> float:
+    """The expected sum of `gamma**t * reward` under `policy`, to the episode's end, its time limit or `horizon`.
+
+    `env` is one of ours, or gymnasium's FrozenLake, CliffWalking or Taxi. `policy` is a table, a function from a batch
+    of observations to probabilities, or a policy with `probs`; on LinearQuadratic, a linear Gaussian one.
+    """
+    if not 0 <= gamma <= 1:
+        raise ValueError(f"`gamma` must be from 0 to 1, not {gamma}.")
+    if horizon is not None and not (isinstance(horizon, Integral) and horizon > 0):
+        raise ValueError(f"`horizon` is a whole number of steps, at least 1, not {horizon!r}.")
+    toy, limit = dynamics(env)
+    steps = min((int(bound) for bound in (limit, horizon) if bound is not None), default=None)
+    if isinstance(toy, TabularEnv):
+        return policy_value(toy, _tabulate(policy, toy), gamma, steps)
+    form = linear_form(policy)
+    if form is None or not isinstance(toy, LinearQuadratic):
+        raise NoExactValue("the closed form is for an unbounded policy with a linear mean and a constant std")
+    if steps is None:
+        raise ValueError("This environment never ends. Give a `horizon`.")
+    return toy.value(*form, gamma, steps)
+
+
+def dynamics(env: str | Env) -> tuple[Toy, int | None]:
+    """A toy whose episodes are distributed exactly as those of `env`, and the time limit to run it under."""
+    env, limits = _made(env), []
+    # The chain is walked because `spec.max_episode_steps` misreports nested and overridden limits.
+    while isinstance(env, gym.Wrapper):
+        if type(env) is wrappers.TimeLimit:
+            limits.append(env._max_episode_steps)
+        elif type(env) not in _WATCHING_WRAPPERS and not vars(type(env)).get("only_watches"):
+            raise NoExactValue(f"the wrapper {type(env).__name__} may change what the environment does")
+        env = env.env
+    limit = min(limits, default=None)
+    if isinstance(env, Toy) and env.runs_as_vector():
+        return env, limit
+    methods = [getattr(method, "__func__", None) for method in (env.step, env.reset)]
+    if methods not in [[known.step, known.reset] for known in (FrozenLakeEnv, CliffWalkingEnv, TaxiEnv)]:
+        raise NoExactValue(f"{type(env).__name__} is not a single environment that is known to follow a table")
+    if getattr(env, "fickle_passenger", False):
+        raise NoExactValue("Taxi's table leaves out the fickle passenger")
+    return _table_of(env), limit
+
+
+def default_policies(env: str | Env) -> tuple[Any, Any]:
+    """A behavior and a target policy: those that our environments come with, or else ε-greedy at 0.3 and 0.1."""
+    core: Any = _made(env).unwrapped
+    if isinstance(core, Toy) and core.target is not None:
+        return core.behavior, core.target
+    if not hasattr(core, "P"):
+        raise ValueError(f"{type(core).__name__} has no transition table from which to make default policies.")
+    behavior, target = epsilon_greedy(core if isinstance(core, TabularEnv) else _table_of(core), 0.3, 0.1)
+    return behavior, target
+
+
+def _made(env: str | Env) -> Env:
+    try:
+        return gym.make(env) if isinstance(env, str) else env
+    except gym.error.Error as error:
+        raise ValueError(str(error)) from error
+
+
+def _table_of(env: Any) -> TabularEnv:
+    return TabularEnv(env.P, getattr(env, "initial_state_distrib", np.full(len(env.P), 1 / len(env.P))))
+
+
+def _tabulate(policy: Any, env: TabularEnv) -> Array:
+    shape = (int(env.observations.max()) + 1, env.actions)
+    if getattr(policy, "action_start", 0):
+        raise ValueError(f"The policy's actions start at {policy.action_start}, but the environment's start at 0.")
+    if hasattr(policy, "probs"):
+        table = policy.probs(np.arange(shape[0]))
+    elif hasattr(policy, "log_prob"):
+        table = np.exp(policy.log_prob(*np.indices(shape).reshape(2, -1))).reshape(shape)
+    elif hasattr(policy, "loc"):  # a DataFrame's rows go by label
+        table = policy.reindex(index=range(shape[0]), columns=range(shape[1]) if 0 in policy else None)
+    else:
+        table = policy(np.arange(shape[0])) if callable(policy) else policy
+    table = np.asarray(table, dtype=float)
+    if table.shape not in (shape, shape[1:]):
+        raise ValueError(
+            f"The policy has shape {table.shape}, but there are {shape[0]} observations × {shape[1]} actions."
+        )
+    table = np.broadcast_to(table, shape)
+    for row in np.flatnonzero(~np.isclose(table.sum(axis=1), 1) | (table < 0).any(axis=1))[:1]:
+        raise ValueError(f"For observation {row} the policy gives {table[row]}, which is not a distribution.")
+    return np.asarray(table / table.sum(axis=1, keepdims=True))

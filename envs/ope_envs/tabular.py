@@ -1,0 +1,106 @@
+"""An environment that is nothing but its transition table."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Discrete
+from numpy.typing import ArrayLike
+
+from ope_envs.toy import Array, Toy
+
+Outcome = tuple[float, int, float, bool]
+"""Probability, next state, reward, terminated."""
+Table = Mapping[int, Mapping[int, Sequence[Outcome]]]
+"""`P[state][action]` lists the outcomes, as in gymnasium's toy-text environments."""
+
+
+class TabularEnv(Toy):
+    """A finite environment, from its table `P` and the distribution of its first state.
+
+    `observations[state]` is what the policy sees, by default the state. `noise` is the standard deviation of normal
+    noise on every reward.
+    """
+
+    def __init__(
+        self,
+        P: Table,
+        initial_state_distrib: ArrayLike,
+        *,
+        observations: ArrayLike | None = None,
+        noise: float = 0.0,
+        render_mode: str | None = None,
+    ) -> None:
+        super().__init__(render_mode)
+        self.P, self.noise = P, noise
+        self.initial_state_distrib = np.asarray(initial_state_distrib, dtype=float)
+        self.observations = np.arange(len(P)) if observations is None else np.asarray(observations)
+        self.actions = len(P[0])
+        self.observation_space, self.action_space = Discrete(self.observations.max() + 1), Discrete(self.actions)
+
+        # Arrays of states × actions × outcomes, padded with outcomes of probability 0.
+        width = max(len(outcomes) for choices in P.values() for outcomes in choices.values())
+        padded = np.zeros((len(P), self.actions, width, 4))
+        for state, action in np.ndindex(padded.shape[:2]):
+            padded[state, action, : len(P[state][action])] = P[state][action]
+        self.probs, self.rewards = padded[..., 0].copy(), padded[..., 2].copy()
+        self.next_states, self.terminated = padded[..., 1].astype(np.intp), padded[..., 3].astype(bool)
+        self._check()
+        self._start_edges = _edges(self.initial_state_distrib)
+        self._outcome_edges = _edges(self.probs).reshape(len(P) * self.actions, width - 1).T.copy()
+
+    def starts(self, count: int, rng: np.random.Generator) -> Array:
+        return self._start_edges.searchsorted(rng.random(count), side="right")
+
+    def transitions(self, states: Array, actions: Array, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+        if actions.min() < 0 or actions.max() >= self.actions:
+            raise self._no_such_action(actions[(actions < 0) | (actions >= self.actions)][0])
+        outcomes = states * self.actions + actions
+        if len(self._outcome_edges):
+            passed = self._outcome_edges.take(outcomes, axis=1) <= rng.random(len(states))
+            outcomes = outcomes * self.probs.shape[2] + passed.sum(axis=0)
+        rewards = self.rewards.take(outcomes)
+        if self.noise:
+            rewards += rng.normal(0, self.noise, len(states))
+        return self.next_states.take(outcomes), rewards, self.terminated.take(outcomes)
+
+    def observe(self, states: Array) -> Array:
+        return self.observations.take(states)
+
+    def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
+        # Plain Python is several times faster than `transitions` on a batch of one.
+        if not 0 <= action < self.actions:
+            raise self._no_such_action(action)
+        draw = self.np_random.random()
+        for outcome in self.P[self.state][int(action)]:
+            draw -= outcome[0]
+            if draw < 0:
+                break
+        _, self.state, reward, terminated = outcome
+        if self.noise:
+            reward += self.np_random.normal(0, self.noise)
+        return int(self.observations[self.state]), float(reward), bool(terminated), False, {}
+
+    def _no_such_action(self, action: Any) -> ValueError:
+        return ValueError(f"There is no action {action}. The actions are 0 to {self.actions - 1}.")
+
+    def _check(self) -> None:
+        states, start = len(self.P), self.initial_state_distrib
+        wrong = ~np.isclose(self.probs.sum(axis=2), 1)
+        wrong |= ((self.probs < 0) | (self.next_states < 0) | (self.next_states >= states)).any(axis=2)
+        if wrong.any():
+            state, action = np.argwhere(wrong)[0]
+            raise ValueError(
+                f"P[{state}][{action}] is {self.P[state][action]}. Its probabilities must be at least 0 and sum to 1, "
+                f"and its next states lie from 0 to {states - 1}."
+            )
+        if start.shape != (states,) or (start < 0).any() or not np.isclose(start.sum(), 1):
+            raise ValueError(f"`initial_state_distrib` must give each of {states} states a probability, summing to 1.")
+
+
+def _edges(probs: Array) -> Array:
+    """The points that cut [0, 1) into one interval for each outcome."""
+    cumulative = probs.cumsum(axis=-1)
+    return cumulative[..., :-1] / cumulative[..., -1:]

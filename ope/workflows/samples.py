@@ -1,0 +1,35 @@
+"""The shipped logs, with their policies and true values."""
+
+import pandas as pd
+
+from ope.policies import TabularPolicy
+from ope_datasets.samples import read_sample
+
+
+class Sample(pd.DataFrame):
+    """A log that knows its answer. It has `target_prob`, so it goes into `ope.evaluate` as it is."""
+
+    @property
+    def description(self) -> str:
+        return str(self.attrs["description"])
+
+    @property
+    def truth(self) -> float:
+        """The target's exact value, undiscounted."""
+        return float(self.attrs["truth"])
+
+    @property
+    def target(self) -> TabularPolicy:
+        return TabularPolicy(self.attrs["target"])
+
+    @property
+    def behavior(self) -> TabularPolicy:
+        return TabularPolicy(self.attrs["behavior"])
+
+
+def load_sample(name: str = "healthy") -> Sample:
+    """The log "healthy", "exploding" or "missing_support": a frame with `.truth`, `.target` and `.behavior`."""
+    logs = read_sample(name)
+    sample = Sample(logs)
+    sample.attrs = logs.attrs
+    return sample
