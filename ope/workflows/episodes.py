@@ -1,0 +1,87 @@
+"""A few numbers for each episode, for the questions that sums by step cannot answer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ope.arrays import Floats
+from ope.blocks import Block
+from ope.candidate import Logged
+from ope.settings import Settings
+from ope.study import Analysis, Study
+from ope.targets import Target, action_probabilities
+from ope.weighing import Weighing
+
+Measure = Callable[[Block, Weighing], NDArray[Any]]
+"""One value for each episode of a block."""
+
+
+class Episodes(NamedTuple):
+    """In the log's own order of episodes, part after part."""
+
+    log_weights: Floats  # final and unclipped, without the sample weight; −∞ where the target would not go
+    returns: Floats
+    sample_weights: Floats  # 1 in a log without them
+    clusters: NDArray[np.intp] | None  # 0, 1, 2, ...
+    extras: dict[str, NDArray[Any]]
+
+    def by_unit(self, values: Floats) -> Floats:
+        """`values` summed over each independent unit: a cluster, or else an episode."""
+        return values if self.clusters is None else np.asarray(np.bincount(self.clusters, values), dtype=float)
+
+
+def weigh_episodes(study: Study, target: Target, **extras: Measure) -> Episodes:
+    """One pass over the log. `labels=labels`, say, adds `extras["labels"]`."""
+    measures: dict[str, Measure] = {
+        "log_weights": lambda block, weighing: weighing.weights(block).final.logs()[:, 0],
+        "returns": lambda block, _: block.returns[:, 0],
+        **extras,
+    }
+
+    def measured(part: Logged) -> list[dict[str, Any]]:
+        log, weighing = part.layout.log, weighing_of(part, target)
+        blocks = part.layout.map(lambda block: [measure(block, weighing) for measure in measures.values()])
+        everyone = np.arange(len(log))
+        places = np.empty_like(everyone)
+        places[np.concatenate([everyone[block.episodes] for block in part.layout.blocks])] = everyone
+        found = dict(zip(measures, (np.concatenate(each)[places] for each in zip(*blocks, strict=True)), strict=True))
+        counts = np.ones(len(log)) if log.sample_weights is None else log.sample_weights
+        return [found | {"sample_weights": counts, "clusters": log.clusters}]
+
+    parts = study.source.reduce(measured)
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in [*measures, "sample_weights"]}
+    clusters = _renumbered([part["clusters"] for part in parts])
+    return Episodes(
+        columns.pop("log_weights"), columns.pop("returns"), columns.pop("sample_weights"), clusters, columns
+    )
+
+
+def weighing_of(part: Logged, target: Target) -> Weighing:
+    if part.behavior is None:
+        raise ValueError("This needs the logging policy's probabilities: a 'behavior_prob' column, or `behavior`.")
+    return Weighing(action_probabilities(part.layout.log.table, target, "target"), part.behavior)
+
+
+def labels(block: Block, _: Weighing) -> NDArray[Any]:
+    return block.labels(np.arange(block.shape[0]))
+
+
+def plain_study(logs: Any, target: Target, options: dict[str, Any], estimator: str = "wis") -> tuple[Study, Analysis]:
+    """A log opened for a question about its unclipped weights, and what `evaluate` finds wrong with those."""
+    for name in ("clip", "clip_ratio", "model", "estimators"):
+        if options.get(name) is not None:
+            raise ValueError(f"`{name}` does not apply here, where the weights are used as they are: leave it out.")
+    study = Study(logs, Settings(**options | {"estimators": (estimator,)}), [target])
+    return study, study.run({"target": target})["target"]
+
+
+def _renumbered(clusters: list[NDArray[np.intp]]) -> NDArray[np.intp] | None:
+    """Each part numbers its clusters from 0, and no cluster is in two."""
+    if clusters[0] is None:
+        return None
+    firsts = np.cumsum([0, *(codes.max() + 1 for codes in clusters[:-1])])
+    return np.concatenate([codes + first for codes, first in zip(clusters, firsts, strict=True)])

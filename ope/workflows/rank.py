@@ -1,0 +1,131 @@
+"""Many candidates on one log: which of them, if any, beats the logging policy?"""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterable, Mapping
+from itertools import permutations
+from typing import Any
+
+import pandas as pd
+
+from ope.estimators.result import Result
+from ope.report import Report
+from ope.report.report import FORMAT_VERSION, strict
+from ope.settings import Settings
+from ope.study import Analysis, Study
+from ope.targets import Target
+from ope.version import VERSION
+
+
+class Ranking(pd.DataFrame):
+    """One row for each candidate, by `low`, with the unreliable last. A frame derived from it is a plain one.
+
+    `value`, `low`, `high`, `verdict`, `gain`, `gain_low` and `gain_high` are those of `ope.evaluate`. `better` and
+    `worse` compare with the logging policy, and allow for the number of candidates; where neither is true, the log
+    cannot tell.
+    """
+
+    _metadata = ["_analyses"]  # noqa: RUF012
+    _analyses: dict[str, Analysis]
+
+    @property
+    def reports(self) -> dict[str, Report]:
+        """Each candidate's whole report."""
+        return {name: self._analyses[name].report() for name in self.index}
+
+    @property
+    def pairs(self) -> pd.DataFrame:
+        """The paired gain of each `candidate` `over` each other. `better` allows for the number of pairs."""
+        names, rows = list(permutations(self.index, 2)), []
+        for pair in names:
+            ours, theirs = (self._analyses[name] for name in pair)
+            rows.append(_compared(ours.best.minus(theirs.best, ours.tally), len(names) // 2, ours, theirs))
+        index = pd.MultiIndex.from_tuples(names, names=["candidate", "over"])
+        return pd.DataFrame(rows, index, ["gain", "gain_low", "gain_high", "better", "worse"])
+
+    @property
+    def conclusion(self) -> str:
+        """The answer in a sentence."""
+        better = self.index[self["better"]]
+        if len(better):
+            return f"{', '.join(map(str, better))} {'beat' if len(better) > 1 else 'beats'} the logging policy."
+        if self["worse"].all():
+            return "Every candidate is worse than the logging policy."
+        return "The log cannot tell whether any candidate beats the logging policy."
+
+    def summary(self) -> dict[str, Any]:
+        """The conclusion, the table, the pairs and each candidate's findings, as strict JSON."""
+        reports = {name: report.to_dict() for name, report in self.reports.items()}
+        first = next(iter(reports.values()))
+        return {
+            "format_version": FORMAT_VERSION,
+            "ope_version": VERSION,
+            "conclusion": self.conclusion,
+            "behavior": first["behavior"],
+            "candidates": [row | {"findings": reports[row["name"]]["findings"]} for row in _records(self)],
+            "pairs": _records(self.pairs),
+            "settings": first["settings"],
+        }
+
+    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:  # type: ignore[override]
+        """One self-contained page, which is written to `path` if that is given."""
+        from ope.report.page import ranking_page
+
+        return ranking_page(self, self.pairs, self.reports, self.conclusion, path)
+
+
+def rank(logs: Any, targets: Mapping[str, Target] | Iterable[str], **options: Any) -> Ranking:
+    """Evaluate several candidates on one log, which is checked and indexed once.
+
+    Args:
+        logs: As for `ope.evaluate`.
+        targets: The candidates by name, each in any form that `ope.evaluate` takes; or a list of columns.
+        options: Those of `ope.evaluate`.
+    """
+    if not isinstance(targets, Mapping):
+        names = list(targets) if isinstance(targets, Iterable) and not isinstance(targets, str) else []
+        targets = {name: name for name in names} if all(isinstance(name, str) for name in names) else {}
+    if not targets:
+        raise ValueError("`targets` must name the candidates, as in {'new': policy}, or be a list of columns.")
+    analyses = Study(logs, Settings(**options), targets.values()).run(targets)
+    table = pd.DataFrame(
+        [standing(analysis, len(analyses)) for analysis in analyses.values()], pd.Index(list(analyses), name="name")
+    )
+    order = table.assign(last=table["verdict"] == "unreliable").sort_values(["last", "low"], ascending=[True, False])
+    ranking = Ranking(table.loc[order.index])
+    ranking._analyses = analyses
+    return ranking
+
+
+def standing(analysis: Analysis, comparisons: int) -> dict[str, Any]:
+    """A target's value, and its gain over the logging policy as one of so many `comparisons`."""
+    best = analysis.best.estimate(analysis.settings.confidence_level)
+    value = {"value": best.value, "low": best.low, "high": best.high, "verdict": best.verdict}
+    return value | _compared(analysis.gain, comparisons, analysis)
+
+
+def _compared(gain: Result, comparisons: int, *sides: Analysis) -> dict[str, Any]:
+    """The risk of a wrong call is shared out evenly (Bonferroni), which holds however the comparisons are related."""
+    level = sides[0].settings.confidence_level
+    low, high = gain.interval(level)
+    surely_over, surely_under = gain.interval(1 - (1 - level) / comparisons)
+    sound = gain.verdict() != "unreliable" and all(map(_accounted_for, sides))
+    calls = {"better": bool(sound and surely_over > 0), "worse": bool(sound and surely_under < 0)}
+    return {"gain": gain.value, "gain_low": low, "gain_high": high} | calls
+
+
+def _accounted_for(analysis: Analysis) -> bool:
+    """Whether the interval allows for all the bias that is known of.
+
+    It cannot for episodes that were cut off, for a model with no weights to check it, or for actions that were never
+    tried and could pay anything.
+    """
+    codes = {finding.code for finding in analysis.findings}
+    untried = "missing_support" in codes and analysis.settings.reward_range is None
+    return not (untried or "truncated" in codes or math.isnan(analysis.diagnostics.ess))
+
+
+def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    return [strict({str(key): cell for key, cell in row.items()}) for row in table.reset_index().to_dict("records")]
