@@ -1,0 +1,54 @@
+"""Workbooks. Their cells go the way of a text file's, since people type numbers and dates into them as text."""
+
+from __future__ import annotations
+
+import zipfile
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ope_datasets.extras import needs_extra
+from ope_datasets.files import limits
+from ope_datasets.files.names import Request
+from ope_datasets.files.rows import Row, collect, find_header, likeness
+from ope_datasets.schema import LogError
+
+
+def read(file: Path, request: Request) -> pd.DataFrame:
+    with needs_extra("excel"):
+        from python_calamine import CalamineError, load_workbook
+
+    try:
+        if zipfile.is_zipfile(file):
+            with zipfile.ZipFile(file) as archive:
+                limits.check_expansion(file.stat().st_size, sum(part.file_size for part in archive.infolist()))
+        with file.open("rb") as stream, load_workbook(stream) as book:
+            sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise LogError(
+            f"It is not a whole workbook ({error}). Unpack it if it is an archive, or save it again."
+        ) from None
+    tops = {name: list(islice(_rows(sheet), limits.HEADER_LINES)) for name, sheet in sheets.items()}
+    scores = {name: max((likeness(row, request)[0] for row in top), default=-1) for name, top in tops.items()}
+    best, *rivals = (name for name in scores if scores[name] >= min(max(scores.values()), 3))
+    if rivals and scores[best] > 0:
+        raise LogError(f"Sheets {best!r} and {rivals[0]!r} both hold a log. Save each as a file of its own.")
+    return collect(_rows(sheets[best]), find_header(tops[best], request), request)
+
+
+def _rows(sheet: Any) -> Iterator[Row]:
+    for line, row in enumerate(sheet.iter_rows() if sheet.height else (), 1):
+        yield line, [cell if isinstance(cell, str) else _text(cell) for cell in row]
+
+
+def _text(cell: object) -> str:
+    if not isinstance(cell, float):
+        return str(cell)
+    if cell.is_integer():
+        # A sheet keeps 15 digits. Writing more as it shows them lets a rounded id be recognized.
+        return str(int(cell)) if abs(cell) < 1e15 else f"{cell:.16E}"
+    # A fourth decimal keeps 1.234 from being taken for a thousand.
+    return f"{cell}0" if str(cell)[-4:-3] == "." and abs(cell) >= 1 else str(cell)

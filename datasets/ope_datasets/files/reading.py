@@ -1,0 +1,136 @@
+"""`read_logs`: one frame from any number of files."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ope_datasets.files import delimited, excel, json_lines, limits
+from ope_datasets.files.cells import typed
+from ope_datasets.files.frames import from_arrow
+from ope_datasets.files.names import Request
+from ope_datasets.files.paths import FORMATS, SUFFIXES, Paths, format_of, list_files, plain
+from ope_datasets.formats import minari, rllib, vowpal_wabbit
+from ope_datasets.schema import Columns, LogError, locate
+
+
+def read_logs(
+    path: Paths, *, format: str | None = None, columns: Columns | None = None, keep: Collection[str] | None = None
+) -> pd.DataFrame:
+    """Read a log into a frame with our column names. Its rules are checked later, by whatever uses it.
+
+    Args:
+        path: A file, a folder, a glob, a list of these, or "-" for standard input. An episode may span files.
+        format: csv, parquet, jsonl, feather, excel, dsjson, rllib or minari. By default each file shows its own.
+        columns: Our name → the file's. `{"episode": None}` makes each row an episode, and `{"step": None}` numbers
+            each episode's rows in their order.
+        keep: The only columns to load, by our name or the file's. "obs" includes `obs_0`, `obs_1`, ...
+    """
+    format = format and SUFFIXES.get(format.lower(), format.lower())
+    if format and format not in FORMATS:
+        raise ValueError(f"format is {format!r}, but must be one of: {', '.join(FORMATS)}.")
+    request = Request(columns or {}, [keep] if isinstance(keep, str) else keep)
+    parts = [_read_file(file, format, request) for file in list_files(path)]
+    frame, columns = _join(parts), parts[0].columns
+    if parts[0].format == "dsjson" and "sample_weight" in frame and (frame["sample_weight"] == 1).all():
+        del frame["sample_weight"]  # no event was down-sampled
+    if columns.get("episode", "") is None:
+        return frame.assign(episode=np.arange(len(frame)), step=0)
+    if columns.get("step", "") is None and "episode" in frame:
+        return frame.assign(step=frame.groupby("episode", sort=False, dropna=False).cumcount())
+    return frame
+
+
+class _Part(NamedTuple):
+    name: str
+    format: str
+    columns: Columns
+    frame: pd.DataFrame
+
+
+def _read_file(file: Path, format: str | None, request: Request) -> _Part:
+    name = "Standard input" if str(file) == "-" else str(file)
+    try:
+        with plain(file) as source:
+            if source.is_file() and not source.stat().st_size:
+                raise LogError("It is empty.")
+            format = "rllib rows" if format == "rllib" and format_of(source) == "parquet" else format
+            format = format or format_of(source)
+            request = replace(request, columns={**_IMPLIED.get(format, {}), **request.columns})
+            return _Part(name, format, request.columns, _READERS[format](source, request).reset_index(drop=True))
+    except LogError as error:
+        raise LogError(f"{name}: {error}") from None
+    except (pa.ArrowException, UnicodeError, OSError) as error:
+        if getattr(error, "errno", None):
+            raise
+        fault = "too large for memory" if isinstance(error, MemoryError) else "cut short"
+        raise LogError(f"{name}: It is damaged or {fault} ({str(error).strip()[:200]!r}).") from None
+
+
+def _select(frame: pd.DataFrame, request: Request) -> pd.DataFrame:
+    chosen = request.choose(list(frame.columns))
+    return frame.iloc[:, list(chosen.values())].set_axis(list(chosen), axis="columns")
+
+
+def _read_arrow(file: Path, request: Request, format: str) -> pd.DataFrame:
+    """Parquet or Feather. Folders such as `site=7/` above the file give columns, as Spark and Hive write them."""
+    from pyarrow import feather, ipc, parquet
+
+    if format == "parquet":
+        stored = parquet.ParquetFile(file)
+        names, rows = stored.schema_arrow.names, stored.metadata.num_rows
+    else:
+        names, rows = ipc.open_file(pa.memory_map(str(file))).schema.names, 0
+    folders = dict(folder.split("=", 1) for folder in takewhile(lambda part: "=" in part, file.parts[-2::-1]))
+    folders = {name: unquote(value) for name, value in folders.items() if name not in names}
+    header = [*names, *folders]
+    chosen = {name: header[position] for name, position in request.choose(header).items()}
+    loaded = [name for name in dict.fromkeys(chosen.values()) if name not in folders]
+    limits.check_shape(rows, len(loaded))
+    table = stored.read(loaded) if format == "parquet" else feather.read_table(file, loaded)
+    table.validate(full=format == "feather")
+    frame = from_arrow(table)
+    frame.index += 1  # errors count rows from 1
+    fixed = typed(pd.DataFrame({name: [folders[source]] for name, source in chosen.items() if source in folders}))
+    values = {name: fixed[name].iloc[0] if name in fixed else frame[source] for name, source in chosen.items()}
+    return typed(pd.DataFrame(values, frame.index, copy=False), labels_are_exact=True)
+
+
+_IMPLIED: dict[str, Columns] = {"dsjson": {"episode": None}, "rllib rows": {"step": None}}
+_READERS: dict[str, Callable[[Path, Request], pd.DataFrame]] = {
+    "csv": delimited.read,
+    "parquet": lambda file, request: _read_arrow(file, request, "parquet"),
+    "feather": lambda file, request: _read_arrow(file, request, "feather"),
+    "jsonl": json_lines.read,
+    "excel": excel.read,
+    "dsjson": lambda file, request: _select(vowpal_wabbit.from_dsjson(json_lines.records(file)), request),
+    "rllib": lambda file, request: _select(rllib.from_batches(json_lines.records(file)), request),
+    "rllib rows": lambda file, request: _select(
+        rllib.from_rows(_read_arrow(file, Request({}, None), "parquet")), request
+    ),
+    "minari": lambda file, request: _select(minari.from_minari(file), request),
+}
+
+
+def _join(parts: list[_Part]) -> pd.DataFrame:
+    filled = [part for part in parts if len(part.frame)]
+    if not filled:
+        raise LogError(f"{parts[0].name}: It has no rows. A log has one for each decision.")
+    first, *others = filled
+    if not others:
+        return first.frame
+    for part in others:
+        if odd := locate(first.frame.columns).keys() ^ locate(part.frame.columns).keys():
+            raise LogError(f"Only one of {first.name} and {part.name} has {min(odd)!r}. Give them the same columns.")
+    # Ids that were all integers in one file and partly text in another are the same ids.
+    text = {name for part in filled for name, kind in part.frame.dtypes.items() if kind == "str"}
+    alike = [part.frame.astype(dict.fromkeys(text.intersection(part.frame), "str")) for part in filled]
+    return pd.concat(alike, ignore_index=True)

@@ -1,0 +1,85 @@
+"""`write_logs`: a file that reads back as the same log."""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from ope_datasets.atomic import replacing
+from ope_datasets.files import labels
+from ope_datasets.files.cells import IDS
+from ope_datasets.files.frames import as_frame
+from ope_datasets.files.paths import COMPRESSIONS, SUFFIXES, suffix
+from ope_datasets.schema import LogError
+
+
+def write_logs(logs: Any, path: str | os.PathLike[str]) -> None:
+    """Write a log, whole or not at all, in the format that the name's ending gives.
+
+    The endings are .parquet, .feather, .csv, .tsv and .jsonl, and may be followed by .gz, .bz2 or .zst.
+    """
+    from pyarrow import feather, parquet
+
+    ending = suffix(Path(path))
+    format = SUFFIXES.get(ending)
+    if format not in ("parquet", "feather", "csv", "jsonl"):
+        raise ValueError(f"Cannot write {str(path)!r}. End its name in .parquet, .feather, .csv, .tsv or .jsonl.")
+    frame = as_frame(logs)
+    frame = frame.reset_index([name for name in frame.index.names if name is not None and name not in frame] or [])
+    if len(set(map(str, frame.columns))) < frame.shape[1]:
+        raise LogError("Two columns have the same name. Rename one of them.")
+    if format in ("csv", "jsonl"):
+        frame = frame.astype(dict.fromkeys(frame.select_dtypes("timedelta"), "str"))
+    table = pa.table({str(name): _column(str(name), column) for name, column in frame.items()})
+    compression = COMPRESSIONS.get(Path(path).suffix.lower())
+    with replacing(path) as scratch, pa.output_stream(scratch, compression=compression) as stream:
+        if format == "parquet":
+            parquet.write_table(table, stream)
+        elif format == "feather":
+            feather.write_feather(table, stream)
+        elif format == "jsonl":
+            for rows in table.to_batches(10_000):
+                stream.write("".join(json.dumps(row, default=str) + "\n" for row in rows.to_pylist()).encode())
+        else:
+            names = list(labels.guard(pd.Series(table.column_names, dtype="str")))
+            cells = pa.Table.from_arrays([_for_text(column) for column in table.columns], names)
+            pyarrow.csv.write_csv(cells, stream, pyarrow.csv.WriteOptions(delimiter="\t" if ending == "tsv" else ","))
+
+
+def _column(name: str, column: pd.Series) -> pa.Array:
+    cells = column
+    if column.dtype == object and len(column) and getattr(column.iloc[0], "ndim", 1) != 1:
+        cells = column.map(lambda cell: np.asarray(cell).tolist())  # Arrow takes matrices only as lists
+    try:
+        array = pa.array(cells)
+        if name not in IDS or not pa.types.is_nested(array.type):
+            return array
+    except (pa.ArrowException, OverflowError):
+        pass
+    # Labels of mixed or unusual types have no Arrow type, and are stored as they print.
+    text = column.astype(object).map(str, na_action="ignore")
+    if not column.map(pd.api.types.is_hashable).all() or text.nunique() < column.nunique():
+        raise LogError(f"Column {name!r} mixes types that a file cannot tell apart, such as 1 and '1'. Use one type.")
+    return pa.array(text, pa.string())
+
+
+def _for_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        return _for_text(column.cast(kind.value_type))
+    if pa.types.is_floating(kind):
+        return column.cast(pa.float64())  # the shortest text of a float32 is another float64
+    if pa.types.is_nested(kind):
+        return pa.array([None if cell is None else json.dumps(cell, default=str) for cell in column.to_pylist()])
+    if isinstance(kind, pa.BaseExtensionType):
+        return _for_text(pa.array([None if cell is None else str(cell) for cell in column.to_pylist()]))
+    if kind in (pa.string(), pa.large_string(), pa.string_view()):
+        return pa.array(labels.guard(column.to_pandas()))
+    return column

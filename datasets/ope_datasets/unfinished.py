@@ -1,0 +1,55 @@
+"""Episodes that were still running when the log was taken: their last row is neither terminated nor truncated."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ope_datasets.checks import Episodes
+from ope_datasets.files import as_frame
+from ope_datasets.schema import Columns
+from ope_datasets.table import Table
+
+
+def drop_unfinished(logs: Any, *, columns: Columns | None = None) -> pd.DataFrame:
+    """The log without its unfinished episodes. A warning counts them: dropping them favours short episodes."""
+    episodes, unfinished = _find(logs, columns)
+    dropped = np.zeros(len(episodes.table.frame), bool)
+    dropped[episodes.rows(np.repeat(unfinished, episodes.lengths).nonzero()[0])] = True
+    _announce("Dropped", unfinished, f"({dropped.sum():,} rows). Long episodes are the likeliest to be unfinished")
+    return episodes.table.frame[~dropped]
+
+
+def close_unfinished(logs: Any, *, columns: Columns | None = None) -> pd.DataFrame:
+    """The log with each unfinished episode marked as truncated. A warning counts them."""
+    episodes, unfinished = _find(logs, columns)
+    table = episodes.table
+    truncated = table.flags("truncated").copy() if "truncated" in table else np.zeros(len(table.frame), bool)
+    truncated[_last_rows(episodes)[unfinished]] = True
+    _announce("Closed", unfinished, "as truncated. What they would have earned later is missing")
+    return table.frame.assign(**{table.name("truncated") if "truncated" in table else "truncated": truncated})
+
+
+def _find(logs: Any, columns: Columns | None) -> tuple[Episodes, NDArray[np.bool_]]:
+    table = Table(as_frame(logs), columns)
+    episodes, ended = Episodes(table), table.flags("terminated")
+    if "truncated" in table:
+        ended = ended | table.flags("truncated")
+    return episodes, ~ended[_last_rows(episodes)]
+
+
+def _last_rows(episodes: Episodes) -> NDArray[np.intp]:
+    return episodes.rows(episodes.starts + episodes.lengths - 1)
+
+
+def _announce(action: str, unfinished: NDArray[np.bool_], detail: str) -> None:
+    if unfinished.any():
+        warnings.warn(
+            f"{action} {unfinished.sum():,} unfinished of {len(unfinished):,} episodes {detail}, so this favours "
+            "short episodes. To avoid that, evaluate the whole log with a `horizon` that they have all reached.",
+            stacklevel=3,
+        )
