@@ -31,12 +31,13 @@ def to_go(values: Floats) -> Floats:
 
 def log(values: Floats) -> Floats:
     """The logarithm of values that may be 0."""
-    return np.log(values, out=np.full_like(values, LOG_ZERO), where=values > 0)
+    with np.errstate(divide="ignore"):
+        return np.maximum(np.log(values), LOG_ZERO)
 
 
 def reciprocal(values: Floats) -> Floats:
     """1 / values, and 0 for 0."""
-    return np.divide(1.0, values, out=np.zeros(values.shape), where=values > 0)
+    return 1 / np.where(values > 0, values, np.inf)
 
 
 def dot(left: Floats, right: Floats) -> float:
@@ -45,5 +46,5 @@ def dot(left: Floats, right: Floats) -> float:
 
 
 def extended(values: Floats, steps: int, fill: float) -> Floats:
-    """A by-step array continued to `steps` steps."""
-    return values if len(values) == steps else np.concatenate([values, np.full(steps - len(values), fill)])
+    """A by-step array continued to at least `steps` steps."""
+    return values if len(values) >= steps else np.concatenate([values, np.full(steps - len(values), fill)])

@@ -6,8 +6,9 @@ reward 0, which is just what an ended episode means.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,29 +26,39 @@ _FREE_CELLS = 1 << 14  # padding up to this size costs less than one more block
 _FEWEST_EPISODES = 8  # very long episodes share a block all the same, or its by-step sums would outweigh it
 
 
+class Place(NamedTuple):
+    episodes: Index | slice
+    shape: tuple[int, int]
+    offset: int  # the cells in the blocks before
+
+
 class Block:
     """Whole episodes, with what every target needs of them: `earned` is γᵗ × reward, and `returns` its row sums."""
 
-    def __init__(self, log: Log, episodes: Index | slice, gamma: float) -> None:
-        self.log, self.episodes = log, episodes
-        self.lengths, starts = log.lengths[episodes], log.starts[episodes]
-        self.shape = count, steps = len(starts), int(self.lengths.max())
+    def __init__(self, log: Log, place: Place, discount: Floats, earned: Floats) -> None:
+        self.log, self.episodes, self.shape, self._offset = log, *place
+        self.lengths, starts = log.lengths[self.episodes], log.starts[self.episodes]
+        count, steps = self.shape
         self.order: Literal["C", "F"] = "F" if is_narrow(count, steps) else "C"
         self.shortest = int(self.lengths.min())
         self._ended = np.greater_equal(np.arange(self.shortest, steps), self.lengths[:, None], order=self.order)
-        adjoining = isinstance(episodes, slice) or bool((np.diff(starts) == steps).all())
-        self._rows: Index | slice
-        if log.order is None and self.shortest == steps and adjoining and starts[-1] - starts[0] == (count - 1) * steps:
+        self._rows: Index | slice  # episodes of one length are in the frame's order, so the ends tell if they adjoin
+        if log.order is None and self.shortest == steps and starts[-1] - starts[0] == (count - 1) * steps:
             self._rows = slice(starts[0], starts[-1] + steps)
         else:
-            positions = np.add(starts[:, None], np.arange(steps), order=self.order)
-            self._rows = log.rows(positions.ravel(self.order))
-        self.sample_weights = None if log.sample_weights is None else log.sample_weights[episodes]
-        self.discount = gamma ** np.arange(steps)
-        self.earned = self.discounted(self.take(log.reward.values))
+            self._rows = log.rows(np.add(starts[:, None], np.arange(steps), order=self.order).ravel(self.order))
+        self.sample_weights = None if log.sample_weights is None else log.sample_weights[self.episodes]
+        self.discount = discount[:steps]
+        self.earned = np.multiply(self.take(log.reward.values), self.discount, out=self.room(earned))
         self.returns = self.earned if steps == 1 else np.einsum("it->i", self.earned)[:, None]
         self.extremes = Extremes.of(self.earned)
         self.logged = self.counted(Weights.equal(count))
+
+    def room(self, space: Floats | None = None) -> Floats:
+        """An array to fill: this block's part of a `Layout.space`, or a new one."""
+        if space is None:
+            return np.empty(self.shape, order=self.order)
+        return space[self._offset : self._offset + math.prod(self.shape)].reshape(self.shape, order=self.order)
 
     def take(self, column: NDArray[Any], fill: float = 0) -> NDArray[Any]:
         """The block's cells of a column in the frame's order, with `fill` after each episode's end. Read only."""
@@ -67,9 +78,7 @@ class Block:
         return cells
 
     def discounted(self, cells: NDArray[Any]) -> Floats:
-        if self.shape[1] == 1:
-            return cells.astype(float, copy=False)
-        return np.multiply(cells, self.discount, dtype=float, order=self.order)
+        return np.multiply(cells, self.discount, out=self.room())
 
     def counted(self, weights: Weights) -> Weights:
         """`weights` times the number of episodes that each logged one stands for."""
@@ -87,24 +96,35 @@ class Layout:
     def __init__(self, log: Log, gamma: float) -> None:
         self.log = log
         self.rows = int(log.lengths.sum())
-        self.blocks = in_threads(lambda episodes: Block(log, episodes, gamma), list(_cuts(log.lengths)), self.rows)
+        places, self._cells = [], 0
+        for episodes, shape in _cuts(log.lengths):
+            places.append(Place(episodes, shape, self._cells))
+            self._cells += math.prod(shape)
+        discount, earned = gamma ** np.arange(places[-1].shape[1]), self.space()
+        self.blocks = in_threads(lambda place: Block(log, place, discount, earned), places, self.rows)
+
+    def space(self) -> Floats:
+        """A float for every cell. One large array gets huge pages, so is several times cheaper than many small."""
+        return np.empty(self._cells)
 
     def map(self, function: Callable[[Block], Result]) -> list[Result]:
         return in_threads(function, self.blocks, self.rows)
 
 
-def _cuts(lengths: Index) -> Iterator[Index | slice]:
+def _cuts(lengths: Index) -> Iterator[tuple[Index | slice, tuple[int, int]]]:
+    """Each block's episodes and shape."""
     longest = int(lengths.max())
     if len(lengths) * longest <= _FREE_CELLS or lengths.min() == longest:
-        yield from _evenly(0, len(lengths), longest)
+        yield from ((cut, (cut.stop - cut.start, longest)) for cut in _evenly(0, len(lengths), longest))
         return
     by_length = np.argsort(lengths.astype(np.min_scalar_type(longest)), kind="stable")  # radix sort, for small types
     ascending, start = lengths[by_length], 0
     while start < len(lengths):
         stop = int(np.searchsorted(ascending, ascending[start] * 5 // 4, side="right"))
-        next_ones = ascending[start : start + _FREE_CELLS]
-        stop = max(stop, start + np.count_nonzero(next_ones * np.arange(1, len(next_ones) + 1) <= _FREE_CELLS))
-        yield from (by_length[cut] for cut in _evenly(start, stop, int(ascending[stop - 1])))
+        next_ones = ascending[start : start + _FREE_CELLS // ascending[start]]
+        stop = max(stop, start + int(np.count_nonzero(next_ones * np.arange(1, len(next_ones) + 1) <= _FREE_CELLS)))
+        for cut in _evenly(start, stop, int(ascending[stop - 1])):
+            yield by_length[cut], (cut.stop - cut.start, int(ascending[cut.stop - 1]))
         start = stop
 
 

@@ -88,11 +88,12 @@ class Candidate:
             clipped = raw._replace(clip=self.clip, clip_ratio=self.settings.clip_ratio)
             weighings = dict(zip(self.owners, (raw, clipped), strict=False))
             off_support = unsupported(part.layout.log.table, (self.target, self.settings.behavior), *raw[:2])
+        spaces = {owner: part.layout.space() for owner in weighings}
         assist = self.assistant.filler(part.layout) if self.assistant else None
 
         def fill(block: Block, sheet: Sheet) -> None:
             for owner, weighing in weighings.items():
-                weights = weighing.weights(block)
+                weights = weighing.weights(block, spaces[owner])
                 importance.add_terms(sheet, block, owner, block.counted(weights))
                 if owner == self.name:
                     take_notes(sheet, block, (owner, "decision"), weights, off_support)

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ope.arrays import Floats, dot, to_go
+from ope.arrays import Floats, dot
 from ope.estimate import Verdict
-from ope.sums import Extremes
+from ope.sums import Extremes, landmarks
 
 ENOUGH_ESS = 30.0  # below this, a mean is too far from normal for its standard error to be trusted
 SOME_ESS = 10.0
@@ -59,22 +59,21 @@ class Doubt(NamedTuple):
         sampling = quantile * self.stderr
         sides = (sampling * stretch, sampling) if lean < 0 else (sampling, sampling * stretch)
         # With no spread at all, an outcome unseen in n draws may still have probability log(2 / α) / n.
-        luck = math.log(2 / (1 - confidence_level)) - 1
-
-        def margin(sampling: float, unlucky: float, missing: float) -> float:
-            both = math.hypot(sampling, unlucky)
-            return missing + math.hypot(sampling, unlucky * (1 + luck * (unlucky / both) ** 8)) if both else missing
-
-        return Shift(*map(margin, sides, self.unlucky, self.missing))
+        luck = math.log(2 / (1 - confidence_level)) if sampling <= 1e-9 * max(self.unlucky) else 1.0
+        parts = zip(sides, self.unlucky, self.missing, strict=True)
+        return Shift(*(missing + math.hypot(side, luck * unlucky) for side, unlucky, missing in parts))
 
     def verdict(self) -> Verdict:
-        """`reliable` needs enough effective episodes, and an interval that owes more to them than to the unseen."""
+        """`reliable` needs enough effective episodes, and an interval that does not rest mostly on the unseen."""
         if self.paired:
             return "reliable"
-        margin, unseen = 1.96 * self.stderr, max(self.unlucky.plus(self.missing))
-        if not (self.bounded and math.isfinite(margin) and self.ess >= SOME_ESS * (1 - 1e-9) and unseen <= 4 * margin):
+        margin, ess = 1.96 * self.stderr, self.ess * (1 + 1e-9)
+        if not (self.bounded and math.isfinite(margin) and ess >= SOME_ESS and max(self.missing) <= 3 * margin):
             return "unreliable"
-        return "reliable" if self.ess >= ENOUGH_ESS * (1 - 1e-9) and unseen <= margin else "doubtful"
+        # A chance shift is a worst case that is seldom near the truth, so it counts half.
+        settled = all(missing + unlucky / 2 <= margin for missing, unlucky in zip(self.missing, self.unlucky, strict=True))
+        shortcomings = (not settled) + (ess < ENOUGH_ESS)
+        return "reliable" if shortcomings == 0 else "doubtful" if shortcomings == 1 else "unreliable"
 
 
 def student_quantile(confidence_level: float, degrees: float) -> float:
@@ -91,7 +90,7 @@ class Unseen(NamedTuple):
 
     @classmethod
     def of(cls, top_share: Floats, missing: Floats) -> Unseen:
-        """It is at least m / (1 + m): what one more episode would hold, were it as heavy as the heaviest, of share m."""
+        """It is at least m / (1 + m): what one more episode as heavy as the heaviest, of share m, would hold."""
         share = np.maximum.accumulate(np.maximum(top_share / (1 + top_share), missing))
         return cls(share, np.maximum.accumulate(missing) if missing.any() else None)
 
@@ -100,23 +99,23 @@ class Unseen(NamedTuple):
 
     def shifts(self, mean: Floats, extremes: Extremes) -> tuple[Shift, Shift]:
         """The `unlucky` and the `missing` shift of the estimate Σ `mean`."""
-        low, high = extremes.low_to_go, extremes.high_to_go
-        if self.missing is None:
-            return _shift(self.share, mean, low, high), Shift()
-        # The more of the target is missing, the less the logged returns say of its own: it may string together the
+        # The more of the target is unseen, the less the logged returns say of its own: it may string together the
         # best, or the worst, of every step.
-        reach = REACH * self.missing[-1] ** POWER
-        low, high = low + reach * (to_go(extremes.low) - low), high + reach * (to_go(extremes.high) - high)
-        whole, missing = _shift(self.share, mean, low, high), _shift(self.missing, mean, low, high)
+        reach, possible = float(self.share[-1]) ** 2, Extremes.between(extremes.low, extremes.high)
+        low = extremes.low_to_go + reach * (possible.low_to_go - extremes.low_to_go)
+        high = extremes.high_to_go + reach * (possible.high_to_go - extremes.high_to_go)
+        whole = _shift(self.share, mean, low, high)
+        if self.missing is None:
+            return whole, Shift()
+        missing = _shift(self.missing, mean, low, high)
         return Shift(max(whole.down - missing.down, 0.0), max(whole.up - missing.up, 0.0)), missing
 
 
-REACH, POWER = 0.5, 2
-
-
 def _shift(share: Floats, mean: Floats, low_to_go: Floats, high_to_go: Floats) -> Shift:
-    """Each rise in the unseen share earns an extreme return-to-go, in place of the estimated one."""
+    """From the landmark before it, each rise in the unseen share earns an extreme return, not the estimated one."""
+    starts = landmarks(len(mean))
+    share = np.maximum.reduceat(share, starts)
+    assumed = dot(share, np.add.reduceat(mean, starts))
     rises = share.copy()
     rises[1:] -= share[:-1]
-    assumed = dot(share, mean)
     return Shift(max(assumed - dot(rises, low_to_go), 0.0), max(dot(rises, high_to_go) - assumed, 0.0))

@@ -59,8 +59,9 @@ class Totals:
         if self._later is None:
             return np.asarray(np.einsum("it,it->i", odds, deviations))
         # An ended episode's later terms, −w Σ mean / total, come from one suffix sum, so the cost is linear in rows.
-        gains, losses = np.exp(log(w[:, -1]) + log_peak[-1] + self._later[:, block.lengths])
-        return np.asarray(np.einsum("it,it->i", odds, block.blank(deviations)) - gains + losses)
+        gains, losses = np.exp(np.minimum(log_peak[-1] + self._later[:, block.shortest : steps + 1], 700))
+        later = w[:, -1] * (gains - losses)[block.lengths - block.shortest]
+        return np.asarray(np.einsum("it,it->i", odds, block.blank(deviations)) - later)
 
     def plain_influence(self, term: Term, block: Block) -> Floats:
         """(Σ_t w x − estimate) / (n − 1), on the plain estimate."""

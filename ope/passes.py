@@ -65,7 +65,9 @@ class Moments(NamedTuple):
 
     @classmethod
     def of(cls, influences: Floats) -> Moments:
-        return cls(influences @ influences.T, np.einsum("ki,ki,ki->k", influences, influences, influences))
+        # A BLAS takes several times longer than plain dot products over so few rows.
+        products = np.einsum("ki,li->kl", influences, influences) if len(influences) < 8 else influences @ influences.T
+        return cls(products, np.einsum("ki,ki,ki->k", influences, influences, influences))
 
     def merge(self, other: Moments) -> Moments:
         return Moments(self.products + other.products, self.cubes + other.cubes)

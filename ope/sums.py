@@ -5,11 +5,13 @@ Beyond a summary's last step its episodes have all ended: they keep their weight
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ope.arrays import Floats, accumulate, extended, log, reciprocal
+from ope.arrays import Floats, extended, is_narrow, log, reciprocal, to_go
 from ope.weights import Weights
 
 
@@ -75,12 +77,19 @@ class ByStep(NamedTuple):
     sums: Floats
 
     def merge(self, other: ByStep) -> ByStep:
-        steps = max(len(self.sums), len(other.sums))
-        return ByStep(extended(self.sums, steps, 0.0) + extended(other.sums, steps, 0.0))
+        return ByStep(extended(self.sums, len(other.sums), 0.0) + extended(other.sums, len(self.sums), 0.0))
+
+
+_LANDMARKS = np.unique(np.append(0, np.sqrt(2) ** np.arange(80)).round()).astype(np.intp)
+
+
+def landmarks(steps: int) -> NDArray[np.intp]:
+    """Steps 0, 1, 2, 3, 4, 6, 8, 11, 16, ...: a running sum at these alone costs a tenth of one at every step."""
+    return _LANDMARKS[: _LANDMARKS.searchsorted(steps)]
 
 
 class Extremes(NamedTuple):
-    """The least and the most that any episode earned at each step, and from each step on."""
+    """The least and the most that any episode earned at each step, and from each of the `landmarks` on."""
 
     low: Floats
     high: Floats
@@ -92,14 +101,25 @@ class Extremes(NamedTuple):
         low, high = values.min(axis=0), values.max(axis=0)
         if values.shape[1] == 1:
             return cls(low, high, low, high)
-        backwards = accumulate(np.add, values[:, ::-1].copy(order="K"))
-        return cls(low, high, backwards.min(axis=0)[::-1], backwards.max(axis=0)[::-1])
+        starts = landmarks(values.shape[1])
+        if is_narrow(*values.shape):
+            stretches = np.array([part.sum(axis=1) for part in np.split(values, starts[1:], axis=1)])
+        else:
+            stretches = np.add.reduceat(values, starts, axis=1).T.copy()
+        for later, earlier in pairwise(stretches[::-1]):
+            earlier += later
+        return cls(low, high, stretches.min(axis=1), stretches.max(axis=1))
+
+    @classmethod
+    def between(cls, low: Floats, high: Floats) -> Extremes:
+        """Those of episodes that may earn anything from `low` to `high` at each step."""
+        starts = landmarks(len(low))
+        return cls(low, high, to_go(np.add.reduceat(low, starts)), to_go(np.add.reduceat(high, starts)))
 
     def merge(self, other: Extremes) -> Extremes:
-        steps = max(len(self.low), len(other.low))
         picks = np.minimum, np.maximum, np.minimum, np.maximum
         pairs = zip(picks, self, other, strict=True)
-        return Extremes._make(pick(extended(a, steps, 0.0), extended(b, steps, 0.0)) for pick, a, b in pairs)
+        return Extremes._make(pick(extended(a, len(b), 0.0), extended(b, len(a), 0.0)) for pick, a, b in pairs)
 
     def overall(self) -> Extremes:
         """The same, with each whole episode taken as one step."""

@@ -18,16 +18,16 @@ class Weighing(NamedTuple):
     clip: float | None = None
     clip_ratio: float | None = None
 
-    def log_ratios(self, block: Block) -> Floats:
+    def log_ratios(self, block: Block, space: Floats | None = None) -> Floats:
         """log π − log μ at each step; 0 after an episode's end."""
         policies = self.target, self.behavior
         top, bottom = (p._replace(values=block.take(p.values, not p.in_logs)).logs() for p in policies)
-        log_ratios = np.subtract(top, bottom, order=block.order)
+        log_ratios = np.subtract(top, bottom, out=block.room(space))
         return log_ratios if self.clip_ratio is None else block.blank(log_ratios.clip(max=np.log(self.clip_ratio)))
 
-    def weights(self, block: Block) -> Weights:
+    def weights(self, block: Block, space: Floats | None = None) -> Weights:
         """w[t] = Π π / μ up to step t."""
-        return self.capped(self._product(block))
+        return self.capped(self._product(block, space))
 
     def capped(self, weights: Weights) -> Weights:
         return weights if self.clip is None else weights.clipped(np.log(self.clip))
@@ -41,13 +41,13 @@ class Weighing(NamedTuple):
             over |= self._product(block).logs() > np.log(self.clip) + 1e-12
         return int(np.count_nonzero(block.blank(over)))
 
-    def _product(self, block: Block) -> Weights:
+    def _product(self, block: Block, space: Floats | None = None) -> Weights:
         # Plain products are several times faster than logarithms, and serve until one leaves the range of a float.
         if not (self.target.in_logs or self.behavior.in_logs or self.clip_ratio):
             top, bottom = block.take(self.target.values, 1), block.take(self.behavior.values, 1)
             try:
                 with np.errstate(over="raise", under="raise"):
-                    return Weights.from_ratios(np.divide(top, bottom, dtype=float, order=block.order))
+                    return Weights.from_ratios(np.divide(top, bottom, dtype=float, out=block.room(space)))
             except FloatingPointError:
                 pass
-        return Weights.from_log_ratios(self.log_ratios(block))
+        return Weights.from_log_ratios(self.log_ratios(block, space))

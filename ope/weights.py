@@ -17,7 +17,7 @@ class Weights(NamedTuple):
 
     @classmethod
     def equal(cls, episodes: int) -> Weights:
-        return cls(np.ones((episodes, 1)), np.zeros(1))
+        return cls(np.broadcast_to(1.0, (episodes, 1)), np.zeros(1))
 
     @classmethod
     def from_ratios(cls, ratios: Floats) -> Weights:

@@ -48,6 +48,7 @@ class Episodes:
     def __init__(self, table: Table) -> None:
         self.table = table
         self._bounds, self.order, self.first_step = find_episodes(table)
+        self._labels = table.series(table.name("episode")).array if "episode" in table else table.frame.index
         self.starts = self._bounds[:-1]
         self.lengths = self._bounds[1:] - self.starts
 
@@ -60,9 +61,7 @@ class Episodes:
 
     def labels(self, episodes: Index) -> NDArray[Any]:
         """The user's labels of some episodes; in a bandit log, their rows' index."""
-        table = self.table
-        labels = table.series(table.name("episode")).array if "episode" in table else table.frame.index
-        return np.asarray(labels.take(self.rows(self.starts[episodes])))
+        return np.asarray(self._labels.take(self.rows(self.starts[episodes])))
 
     def attribute(self, role: str) -> NDArray[Any] | None:
         """Each episode's `cluster` code or `sample_weight`, if the log has them."""

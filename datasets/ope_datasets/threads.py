@@ -5,7 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import TypeVar
+
+import numpy as np
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -17,11 +20,22 @@ _alone = ContextVar("alone", default=False)
 
 def in_threads(function: Callable[[Item], Result], items: Sequence[Item], cells: int) -> list[Result]:
     """`function` of each item, in order. `cells` is the size of the whole job: a small one stays on this thread."""
+    if cells > CHUNK // 16:
+        _keep_freed_memory()
     if cells <= CHUNK or len(items) < 2 or _alone.get():
         return [function(item) for item in items]
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     with ThreadPoolExecutor(min(cores, _MOST_THREADS)) as pool:
         return list(pool.map(function, items))
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """glibc returns freed memory to the system once it exceeds twice the largest block ever freed (mallopt(3)).
+
+    Every chunk's temporaries would then be faulted in afresh, at a third of our time. So free one large block.
+    """
+    np.empty(30 << 20, np.uint8)
 
 
 def by_chunks(function: Callable[[slice], Result], rows: int) -> list[Result]:

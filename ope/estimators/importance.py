@@ -11,12 +11,12 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from ope.arrays import Floats, dot, to_go
+from ope.arrays import Floats, dot
 from ope.blocks import Block
 from ope.diagnostics.profile import Profile
 from ope.estimators.result import Result
 from ope.facts import Facts
-from ope.intervals import SOME_ESS, Doubt, Shift, Unseen
+from ope.intervals import ENOUGH_ESS, Doubt, Shift, Unseen
 from ope.kernel import Term
 from ope.passes import LOGGED, Column, Sheet, Tally
 from ope.settings import Settings
@@ -49,7 +49,7 @@ def possible_rewards(tally: Tally, settings: Settings) -> Extremes:
     low, high = (end * settings.gamma**steps for end in settings.reward_range)
     may_have_ended = steps >= tally.facts.shortest
     low, high = np.where(may_have_ended, low.clip(max=0), low), np.where(may_have_ended, high.clip(min=0), high)
-    return Extremes(low, high, to_go(low), to_go(high))
+    return Extremes.between(low, high)
 
 
 def unweighted(tally: Tally, name: str, key: tuple[Hashable, str], extremes: Extremes, bounded: bool) -> Result:
@@ -118,8 +118,8 @@ class Weighted:
         """`wpdis`, unless `wis` is clearly steadier, as it often is when the reward comes at the end."""
         if not self.profile.alive[-1]:
             return self._filled(self.tally.notes[self.owner, "logged means"].sums)
-        steadier = self.wis.doubt.stderr < STEADIER * self.wpdis.doubt.stderr
-        if steadier and self.wis.doubt.ess >= SOME_ESS:
+        steadier = self.wis.doubt.stderr < 0.8 * self.wpdis.doubt.stderr
+        if steadier and self.wis.doubt.ess >= ENOUGH_ESS:
             return self.wis._replace(reason="On this log, weighing whole episodes is steadier than weighing steps.")
         return self.wpdis._replace(reason="It is the steadiest that the logged probabilities alone allow.")
 
@@ -133,6 +133,3 @@ class Weighted:
             return self.wpdis._replace(value=math.nan, reason="The target would take none of the logged first actions.")
         reason = f"No weight is left after {alive.sum():,} steps, so the later ones count the logged mean reward."
         return self.wpdis._replace(name="filled wpdis", value=float(mean.sum()), doubt=doubt, reason=reason)
-
-
-STEADIER = 0.9
