@@ -9,6 +9,7 @@ import numpy as np
 import ope
 from ope_datasets.atomic import replacing
 from ope_datasets.samples import FOLDER
+from ope_envs.planning import epsilon_greedy
 
 
 def sample(env, behavior, episodes, description):
@@ -26,8 +27,8 @@ def sample(env, behavior, episodes, description):
 
 def healthy():
     env = gym.make("ope/Gridworld-v0")
-    story = "Walks in a gridworld by a policy that moves at random 40% of the time. The target does so 10% of the time."
-    return sample(env, env.unwrapped.behavior, 1000, story)
+    story = "Walks in a gridworld by a policy that moves at random 20% of the time. The target does so 10% of the time."
+    return sample(env, epsilon_greedy(env.unwrapped, 0.2)[0], 1000, story)
 
 
 def exploding():
@@ -37,8 +38,8 @@ def exploding():
 
 def missing_support():
     behavior = np.tile([0.6, 0.4], (8, 1))
-    behavior[2] = [0.0, 1.0]
-    story = "4 choices in a row. In one state the logging policy never takes the action that the target prefers."
+    behavior[1] = [1.0, 0.0]
+    story = "4 choices in a row. In one state the logging policy never makes a mistake that the target sometimes makes."
     return sample(gym.make("ope/Graph-v0", horizon=4), behavior, 1000, story)
 
 

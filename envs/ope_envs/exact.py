@@ -73,13 +73,13 @@ def dynamics(env: str | Env) -> tuple[Toy, int | None]:
 
 
 def default_policies(env: str | Env) -> tuple[Any, Any]:
-    """A behavior and a target policy: those that our environments come with, or else ε-greedy at 0.3 and 0.1."""
+    """A behavior and a target policy: those that our environments come with, or else ε-greedy at 0.2 and 0.1."""
     core: Any = _made(env).unwrapped
     if isinstance(core, Toy) and core.target is not None:
         return core.behavior, core.target
     if not hasattr(core, "P"):
         raise ValueError(f"{type(core).__name__} has no transition table from which to make default policies.")
-    behavior, target = epsilon_greedy(core if isinstance(core, TabularEnv) else _table_of(core), 0.3, 0.1)
+    behavior, target = epsilon_greedy(core if isinstance(core, TabularEnv) else _table_of(core), 0.2, 0.1)
     return behavior, target
 
 

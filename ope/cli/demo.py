@@ -1,0 +1,36 @@
+"""`ope demo`."""
+
+import click
+
+from ope.evaluation import evaluate
+from ope.report.text import number, table, wrap
+from ope.workflows.samples import load_sample
+from ope_datasets.samples import NAMES
+
+
+@click.command("demo")
+@click.argument("name", type=click.Choice(NAMES), default="healthy")
+def command(name: str) -> None:
+    """Evaluate a small shipped log, and show the exact answer beside the estimates.
+
+    \b
+    Examples:
+      ope demo
+      ope demo exploding
+      ope demo missing_support
+    """
+    logs = load_sample(name)
+    report, truth = evaluate(logs, logs.target, behavior=logs.behavior), logs.truth
+    rows = [
+        [label, number(e.value), number(truth), f"{e.value - truth:+.2g}", "yes" if e.low <= truth <= e.high else "no"]
+        for label, e in ({"best": report.best} | report.estimates).items()
+    ]
+    others = " or ".join(f"`ope demo {other}`" for other in NAMES if other != name)
+    sections = [
+        wrap(logs.description),
+        [repr(report)],
+        [f"The exact true value, by dynamic programming, is {number(truth)}."],
+        table(["", "estimate", "true value", "error", "interval holds it"], rows),
+        wrap(f"Next: {others}; then `ope evaluate FILE` on your own log."),
+    ]
+    click.echo("\n\n".join("\n".join(lines) for lines in sections))
