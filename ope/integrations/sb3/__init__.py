@@ -1,0 +1,12 @@
+"""Stable-Baselines3: its models as policies, and callbacks that record and score them as they train."""
+
+from ope_datasets.extras import needs_extra
+
+with needs_extra("sb3"):
+    import stable_baselines3  # noqa: F401
+
+from ope.integrations.sb3.monitoring import MonitorCallback
+from ope.integrations.sb3.policy import as_policy
+from ope.integrations.sb3.recording import RecorderCallback
+
+__all__ = ["MonitorCallback", "RecorderCallback", "as_policy"]

@@ -1,0 +1,115 @@
+"""A Stable-Baselines3 model as a policy."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3 import A2C, DQN, PPO, SAC
+from stable_baselines3.common.vec_env import VecNormalize
+from torch.distributions import Categorical, Normal
+
+from ope.integrations.sb3.observations import Observations
+from ope.integrations.torch import TorchPolicy, choice_of
+from ope.policies import EpsilonGreedy, Gaussian
+from ope.policies.protocol import Floats
+from ope_datasets.spaces import Array
+
+
+def as_policy(
+    model: PPO | A2C | DQN | SAC,
+    *,
+    deterministic: bool = False,
+    vec_normalize: VecNormalize | Literal[False] | None = None,
+) -> ModelPolicy:
+    """The policy that `model.predict(obs, deterministic=deterministic)` follows, now and as the model trains.
+
+    It takes the environment's own observations and actions, and applies VecNormalize, clipping and squashing itself.
+    By default a DQN is ε-greedy, at its current `exploration_rate`.
+
+    Args:
+        deterministic: Take the likeliest action. For Discrete actions only: others would have no density.
+        vec_normalize: For a model that was loaded without its environment: the VecNormalize that it was trained
+            under, or False if it saw raw observations.
+    """
+    check_supported(model)
+    if deterministic and not isinstance(model.action_space, spaces.Discrete):
+        raise ValueError(f"`deterministic` needs Discrete actions, not {model.action_space}. Leave it out.")
+    if vec_normalize is None:
+        vec_normalize = model.get_vec_normalize_env()
+        # PPO and A2C set this attribute only under VecNormalize, and save it, though not the statistics.
+        if vec_normalize is None and isinstance(model, PPO | A2C) and model._last_original_obs is not None:
+            raise ValueError(
+                "This model was trained under VecNormalize, whose statistics `model.save` leaves out. Pass them as "
+                "`vec_normalize`, or pass vec_normalize=False if only rewards were normalized."
+            )
+    return ModelPolicy(model, Observations(model, vec_normalize or None), deterministic)
+
+
+def check_supported(model: Any) -> None:
+    if not isinstance(model, PPO | A2C | DQN | SAC):
+        raise ValueError(
+            f"Give a PPO, A2C, DQN or SAC model, not a {type(model).__name__}. For another kind of network, use "
+            "ope.integrations.torch.as_policy."
+        )
+    if model.use_sde:
+        raise ValueError(
+            "With use_sde=True one draw of noise serves many steps, so an action has no probability given the "
+            "observation alone. Train with use_sde=False."
+        )
+
+
+class ModelPolicy(TorchPolicy):
+    """What `as_policy` returns."""
+
+    def __init__(self, model: Any, observations: Observations, deterministic: bool = False) -> None:
+        super().__init__(model.policy)
+        self.model, self.observations, self.deterministic = model, observations, deterministic
+
+    def _choice(self, obs: Array) -> Any:
+        return self.choice_given(self.model.policy.obs_to_tensor(self.observations.for_model(obs))[0], len(obs))
+
+    def choice_given(self, seen: Any, rows: int) -> Any:
+        """The model's answer to a batch of tensors as it sees them, as a policy that holds for that batch alone."""
+        model, space = self.model, self.model.action_space
+        if isinstance(model, DQN):
+            return _greedy(model.q_net(seen), 0.0 if self.deterministic else model.exploration_rate)
+        if isinstance(model, SAC):
+            mean, log_std, _ = model.actor.get_action_dist_params(seen)
+            return choice_of(
+                Normal(mean, log_std.exp()), rows, low=space.low.ravel(), high=space.high.ravel(), squash=True
+            )
+        distribution = model.policy.get_distribution(seen).distribution
+        if isinstance(space, spaces.Box):
+            return _Clipped(choice_of(distribution, rows, low=space.low.ravel(), high=space.high.ravel()))
+        if isinstance(space, spaces.MultiDiscrete):  # one Categorical for each part, padded to the widest
+            logits = torch.nn.utils.rnn.pad_sequence([part.logits.T for part in distribution], padding_value=-np.inf)
+            return choice_of(Categorical(logits=logits.permute(2, 1, 0)), rows)
+        return _greedy(distribution.logits, 0.0) if self.deterministic else choice_of(distribution, rows)
+
+
+class _Clipped(NamedTuple):
+    """A Gaussian whose draws are clipped on their way to the environment. A log may hold either of the two.
+
+    An action at a bound was clipped, and has the mass of the tail. One beyond can only be the draw, with its density.
+    """
+
+    clipped: Gaussian
+
+    def sample(self, obs: Array, rng: np.random.Generator) -> Floats:
+        return self.clipped.sample(obs, rng)
+
+    def log_prob(self, obs: Array, action: Array) -> Floats:
+        log_probs = self.clipped.log_prob(obs, action)
+        if (beyond := log_probs == -np.inf).any():
+            log_probs[beyond] = Gaussian(self.clipped.mean, self.clipped.std).log_prob(obs, action)[beyond]
+        return log_probs
+
+
+def _greedy(scores: torch.Tensor, epsilon: float) -> EpsilonGreedy:
+    """Ties go to the first action, as they do in the model. NaN scores stay, for EpsilonGreedy to refuse."""
+    q = scores.cpu().numpy()
+    first = np.arange(q.shape[1]) == q.argmax(axis=1)[:, None]
+    return EpsilonGreedy(lambda _: np.where(first, q, -np.inf), epsilon)

@@ -1,0 +1,183 @@
+"""A PyTorch module as a policy."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ope.policies import Gaussian, TabularPolicy
+from ope.policies.protocol import Floats, Seed
+from ope_datasets.extras import needs_extra
+
+with needs_extra("torch"):
+    import torch
+    from torch.distributions import Categorical, Distribution, Independent, Normal
+
+BATCH_ROWS = 1 << 12  # small enough that a narrow network's activations stay in cache
+
+
+class TorchPolicy:
+    """What `as_policy` returns."""
+
+    def __init__(self, module: torch.nn.Module, batch_size: int = BATCH_ROWS, **bounds: Any) -> None:
+        self.module, self.batch_size, self.bounds = module, batch_size, bounds
+
+    def log_prob(self, obs: ArrayLike, action: ArrayLike) -> Floats:
+        """The log-probability, or log-density, of each row's action: (rows,)."""
+        obs, action = np.asarray(obs), np.asarray(action)
+        if len(obs) != len(action):
+            raise ValueError(f"Got {len(obs)} observations and {len(action)} actions. Give one of each per row.")
+        with _undisturbed(self.module):
+            return np.concatenate([self._choice(obs[at]).log_prob(obs[at], action[at]) for at in self._batches(obs)])
+
+    def probs(self, obs: ArrayLike) -> Floats:
+        """The probability of every action, if the module picks one of a finite set: (rows, actions)."""
+        obs = np.asarray(obs)
+        with _undisturbed(self.module):
+            choices = [(self._choice(obs[at]), obs[at]) for at in self._batches(obs)]
+        if not hasattr(choices[0][0], "probs"):
+            raise NotImplementedError("Only a module that returns logits or a Categorical has `probs`.")
+        return np.concatenate([choice.probs(rows) for choice, rows in choices])
+
+    def sample(self, obs: ArrayLike, rng: Seed) -> NDArray[Any]:
+        """One action for each row."""
+        obs, rng = np.asarray(obs), np.random.default_rng(rng)
+        with _undisturbed(self.module):
+            return np.concatenate([self._choice(obs[at]).sample(obs[at], rng) for at in self._batches(obs)])
+
+    def _batches(self, obs: NDArray[Any]) -> Iterator[slice]:
+        return (slice(start, start + self.batch_size) for start in range(0, len(obs), self.batch_size))
+
+    def _choice(self, obs: NDArray[Any]) -> Any:
+        """The module's answer to one batch, as a policy that holds for that batch alone."""
+        like = _a_parameter(self.module)
+        are_labels = obs.dtype.kind in "iu" and (obs.ndim == 1 or _embeds(self.module))
+        output = self.module(_tensor(obs, like.device, torch.long if are_labels else like.dtype))
+        return choice_of(output, len(obs), **self.bounds)
+
+
+def as_policy(
+    module: torch.nn.Module,
+    *,
+    low: ArrayLike | None = None,
+    high: ArrayLike | None = None,
+    squash: bool = False,
+    rescale: bool = False,
+    batch_size: int = BATCH_ROWS,
+) -> TorchPolicy:
+    """A module that maps a batch of observations to logits, or to a `torch.distributions` object, as a policy.
+
+    The policy follows the module as it trains. It runs in eval mode, without gradients, on the module's device, and
+    leaves each submodule's mode and torch's random state as they were. The module receives whole-number labels as
+    int64, and vectors as (rows, size) in its own float type; vectors of whole numbers stay int64 if it has an
+    Embedding.
+
+    Args:
+        low, high, squash, rescale: For a module that returns a Normal: how its draw becomes the action, as in
+            `ope.Gaussian`.
+        batch_size: The most rows that the module is given at once.
+    """
+    if not isinstance(module, torch.nn.Module):
+        raise ValueError(f"Give a torch.nn.Module, not a {type(module).__name__}. Wrap a function in one.")
+    if batch_size < 1:
+        raise ValueError(f"`batch_size` must be at least 1, not {batch_size}.")
+    if low is None and high is None and not squash and not rescale:
+        return TorchPolicy(module, batch_size)
+    return TorchPolicy(module, batch_size, low=low, high=high, squash=squash, rescale=rescale)
+
+
+def choice_of(output: Any, rows: int, **bounds: Any) -> Any:
+    """A module's output for a batch of `rows` observations, as a policy that holds for that batch alone."""
+    if bounds:
+        normal = output.base_dist if isinstance(output, Independent) else output
+        if not isinstance(normal, Normal):
+            raise ValueError(f"Bounds apply to a Normal, but the module returned a {type(output).__name__}.")
+        return Gaussian(lambda _: _numpy(normal.loc), lambda _: _numpy(normal.scale), **bounds)
+    if isinstance(output, Categorical) and output.batch_shape == (rows,):
+        output = output.logits
+    if isinstance(output, Distribution) and output.batch_shape[:1] == (rows,):
+        return _Drawn(output)
+    if isinstance(output, torch.Tensor) and output.ndim == 2 and len(output) == rows and output.shape[1] > 1:
+        # Along the first axis a softmax over few actions is several times faster.
+        probs = _numpy(output).T.copy()
+        with np.errstate(invalid="ignore"):
+            probs -= probs.max(axis=0)
+        np.exp(probs, out=probs)
+        probs /= probs.sum(axis=0)
+        return TabularPolicy(lambda _: probs.T)
+    shape = getattr(output, "batch_shape", getattr(output, "shape", None))
+    raise ValueError(
+        f"For {rows} observations the module returned a {type(output).__name__}"
+        f"{'' if shape is None else f' of shape {tuple(shape)}'}. It must return logits of shape ({rows}, actions), "
+        "or a torch.distributions object with a row for each observation. Wrap it in a module that does."
+    )
+
+
+class _Drawn:
+    """Any distribution. The dimensions of its batch after the first are independent parts of one action."""
+
+    def __init__(self, distribution: Distribution) -> None:
+        self.distribution, self.shape = distribution, distribution.batch_shape + distribution.event_shape
+        self.like = _a_tensor_of(distribution)
+
+    def log_prob(self, obs: NDArray[Any], action: NDArray[Any]) -> Floats:
+        if action.size != self.shape.numel():
+            raise ValueError(f"The policy gives actions of shape {tuple(self.shape)}, but these have {action.shape}.")
+        # Reshaped, since torch would broadcast (rows, 1) against (rows,) without a word.
+        value = _tensor(action.reshape(self.shape), self.like.device, self.like.dtype)
+        possible = self.distribution.support.check(value)  # type: ignore[union-attr]
+        if not possible.all():  # torch refuses these, where we need probability 0
+            parts = possible.reshape(possible.shape + (1,) * (value.ndim - possible.ndim))
+            value = value.where(parts, self.distribution.sample())
+        terms = _numpy(self.distribution.log_prob(value)).reshape(len(obs), -1)
+        return np.where(_numpy(possible).reshape(len(obs), -1).all(axis=1), terms.sum(axis=1), -np.inf)
+
+    def sample(self, obs: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
+        seed, device = int(rng.integers(2**63)), self.like.device
+        (torch.default_generator if device.type == "cpu" else torch.get_device_module(device)).manual_seed(seed)
+        draws = self.distribution.sample()
+        actions = _numpy(draws) if draws.is_floating_point() else draws.cpu().numpy()
+        return actions.reshape(len(obs), -1) if actions.ndim > 1 else actions
+
+
+@contextmanager
+def _undisturbed(module: torch.nn.Module) -> Iterator[None]:
+    """Run `module` in eval mode without gradients, then put back every submodule's mode, and the random state."""
+    modes, device = [(part, part.training) for part in module.modules()], _a_parameter(module).device
+    try:
+        module.eval()
+        with torch.no_grad(), torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):
+            yield
+    finally:
+        for part, training in modes:
+            part.training = training
+
+
+def _a_parameter(module: torch.nn.Module) -> torch.Tensor:
+    """A tensor with the module's device and float type."""
+    return next((t for t in chain(module.parameters(), module.buffers()) if t.is_floating_point()), torch.empty(0))
+
+
+def _a_tensor_of(distribution: Distribution) -> torch.Tensor:
+    """A tensor with the distribution's device and float type."""
+    parts = vars(distribution).values()
+    nested = (_a_tensor_of(part) for part in parts if isinstance(part, Distribution))
+    return next(chain((part for part in parts if torch.is_tensor(part) and part.is_floating_point()), nested))
+
+
+def _embeds(module: torch.nn.Module) -> bool:
+    return any(isinstance(part, torch.nn.Embedding | torch.nn.EmbeddingBag) for part in module.modules())
+
+
+def _tensor(values: NDArray[Any], device: torch.device, dtype: torch.dtype) -> torch.Tensor:
+    """A copy: a log's columns may be read-only or reversed, and a module may write to its input."""
+    return torch.from_numpy(values.copy()).to(device, dtype)
+
+
+def _numpy(tensor: torch.Tensor) -> Floats:
+    return tensor.detach().cpu().double().numpy()
