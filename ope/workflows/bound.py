@@ -125,16 +125,19 @@ def _capped(margin: Callable[[Floats, float, float], float], payoffs: Floats, si
     Capping them can only lower their mean (Thomas, Theocharous and Ghavamzadeh, 2015). The cap 2ᵏ is given the share
     1 / ((k + 1)(k + 2)) of the risk; these add up to 1, so the best cap may be chosen after seeing the log.
     """
+    from scipy.optimize import brentq
 
     def lower(k: int) -> float:
-        capped = np.minimum(payoffs, 2.0**k)
-        share = risk / ((k + 1) * (k + 2))
-        mean = float(capped.sum() / sizes.sum())
-        # With unequal sizes the mean m solves E[payoff − m × size] = 0, and those terms reach below 0.
-        return mean - margin(capped - mean * sizes, 2.0**k + float(np.ptp(sizes)), share) / float(sizes.mean())
+        capped, width = np.minimum(payoffs, 2.0**k), 2.0**k + float(np.ptp(sizes))
+
+        def surplus(mean: float) -> float:
+            gains = capped - mean * sizes  # whose expectation is at most 0, at the true mean
+            return float(gains.mean()) - margin(gains, width, risk / ((k + 1) * (k + 2)))
+
+        return 0.0 if surplus(0.0) <= 0 else 1.0 if surplus(1.0) >= 0 else brentq(surplus, 0.0, 1.0)
 
     useful = min(max(float(payoffs.max()), 1.0), len(payoffs))
-    return max(0.0, *map(lower, range(math.ceil(math.log2(useful)) + 1)))
+    return max(map(lower, range(math.ceil(math.log2(useful)) + 1)))
 
 
 _METHODS: dict[str, Callable[[Floats, Floats, float], float]] = {

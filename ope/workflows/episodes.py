@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,10 +12,12 @@ from numpy.typing import NDArray
 from ope.arrays import Floats
 from ope.blocks import Block
 from ope.candidate import Logged
+from ope.estimate import Finding, ReliabilityWarning, Verdict
 from ope.settings import Settings
 from ope.study import Analysis, Study
 from ope.targets import Target, action_probabilities
 from ope.weighing import Weighing
+from ope.weights import Weights
 
 Measure = Callable[[Block, Weighing], NDArray[Any]]
 """One value for each episode of a block."""
@@ -28,6 +31,11 @@ class Episodes(NamedTuple):
     sample_weights: Floats  # 1 in a log without them
     clusters: NDArray[np.intp] | None  # 0, 1, 2, ...
     extras: dict[str, NDArray[Any]]
+
+    def shares(self) -> Floats:
+        """Each episode's part of the total weight, its sample weight included; all 0 if there is none."""
+        weights = Weights.from_logs(self.log_weights[:, None].copy()).scaled[:, 0] * self.sample_weights
+        return weights / (float(weights.sum()) or 1.0)
 
     def by_unit(self, values: Floats) -> Floats:
         """`values` summed over each independent unit: a cluster, or else an episode."""
@@ -77,6 +85,13 @@ def plain_study(logs: Any, target: Target, options: dict[str, Any], estimator: s
             raise ValueError(f"`{name}` does not apply here, where the weights are used as they are: leave it out.")
     study = Study(logs, Settings(**options | {"estimators": (estimator,)}), [target])
     return study, study.run({"target": target})["target"]
+
+
+def warn_if_unreliable(what: str, verdict: Verdict, findings: list[Finding]) -> None:
+    """Called by a public function, so the warning points at that function's caller."""
+    if verdict == "unreliable":
+        codes = ", ".join(finding.code for finding in findings) or "too little of the target is in the log"
+        warnings.warn(f"The {what} is unreliable ({codes}). `ope.evaluate` says more.", ReliabilityWarning, 3)
 
 
 def _renumbered(clusters: list[NDArray[np.intp]]) -> NDArray[np.intp] | None:

@@ -46,6 +46,12 @@ class Ranking(pd.DataFrame):
         return pd.DataFrame(rows, index, ["gain", "gain_low", "gain_high", "better", "worse"])
 
     @property
+    def calls(self) -> dict[str, str]:
+        """Each candidate against the logging policy, in words."""
+        calls = zip(self.index, self["better"], self["worse"], strict=True)
+        return {name: "better" if better else "worse" if worse else "cannot tell" for name, better, worse in calls}
+
+    @property
     def conclusion(self) -> str:
         """The answer in a sentence."""
         better = self.index[self["better"]]
@@ -73,7 +79,7 @@ class Ranking(pd.DataFrame):
         """One self-contained page, which is written to `path` if that is given."""
         from ope.report.page import ranking_page
 
-        return ranking_page(self, self.pairs, self.reports, self.conclusion, path)
+        return ranking_page(self.conclusion, self.reports, self.calls, self.pairs, path)
 
 
 def rank(logs: Any, targets: Mapping[str, Target] | Iterable[str], **options: Any) -> Ranking:

@@ -1,0 +1,83 @@
+"""`ope rank`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from ope.cli import options
+from ope.report import text
+from ope.workflows.rank import Ranking, rank
+from ope_datasets.table import shown
+
+
+def _candidates(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    named = [(each.partition("=")[0], each.split("=", 1)[-1]) for each in given]
+    if not all(name and policy for name, policy in named) or len(dict(named)) < len(named):
+        raise click.BadParameter("write POLICY or NAME=POLICY, with a different name for each")
+    return dict(named)
+
+
+@click.command("rank")
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@click.option(
+    "-t",
+    "--target",
+    "candidates",
+    multiple=True,
+    required=True,
+    metavar="[NAME=]POLICY",
+    callback=_candidates,
+    help=f"A candidate: {options.POLICY_FORMS}. Repeat it for each.",
+)
+@options.evaluation
+@click.option("--require-better", is_flag=True, help="Exit with status 1 unless a candidate beats the logging policy.")
+@click.option("--html", type=click.Path(dir_okay=False), help="Also write the ranking as a page.")
+@options.as_json
+def command(
+    files: tuple[str, ...],
+    candidates: dict[str, str],
+    require_better: bool,
+    html: str | None,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Rank candidate policies on one log, and say which of them beat the policy that wrote it.
+
+    \b
+    Examples:
+      ope rank logs.csv -t small_prob -t large_prob --gamma 0.99
+      ope rank logs.parquet -t new=model_prob -t uniform=1/34 --html ranking.html
+      ope rank logs.csv -t new_prob --require-better && ./deploy
+    """
+    targets = {name: options.policy(policy) for name, policy in candidates.items()}
+    ranking = rank(options.source(files), targets, **settings)
+    if html:
+        ranking.to_html(options.output(html, files))
+    if as_json:
+        options.echo_json(ranking.summary())
+    else:
+        click.echo(printout(ranking))
+    if require_better and not ranking["better"].any():
+        raise SystemExit(1)
+
+
+def printout(ranking: Ranking) -> str:
+    reports, calls = ranking.reports, ranking.calls
+    first = next(iter(reports.values()))
+    level, logged = f"{100 * first.settings['confidence_level']:g}% interval", first.behavior
+    rows = []
+    for name, report in reports.items():
+        figures = [cell for e in (report.best, report.gain) for cell in (text.number(e.value, e), text.interval(e))]
+        rows.append([shown(name)[1:-1], *figures, report.best.verdict, calls[name]])
+    flaws = {name: ", ".join(finding.code for finding in report.findings) for name, report in reports.items()}
+    lines = [
+        *text.wrap(ranking.conclusion),
+        *text.wrap(f"The logging policy earned {text.number(logged.value, logged)} {text.interval(logged)}."),
+        *text.wrap(text.scope(first)),
+        "",
+        *text.table(["", "value", level, "gain", level, "verdict", "against the log"], rows),
+        *(f"! {shown(name)}: {codes}" for name, codes in flaws.items() if codes),
+    ]
+    return "\n".join(lines + ["`ope evaluate --target POLICY` explains each finding."] * any(flaws.values()))

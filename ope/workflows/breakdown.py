@@ -1,0 +1,71 @@
+"""One target, evaluated apart in each segment of a log."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from ope.candidate import Logged
+from ope.settings import Settings
+from ope.study import Study
+from ope.targets import Target
+from ope.workflows.rank import standing
+from ope_datasets.schema import Columns
+from ope_datasets.table import Table
+
+MOST_GROUPS = 10_000
+_FITTED = "fitted_behavior_logprob"
+
+
+def breakdown(logs: Any, target: Target = None, *, by: str, **options: Any) -> pd.DataFrame:
+    """The target's value and gain in each group of episodes, such as a day or a country.
+
+    Args:
+        logs: As for `ope.evaluate`. The columns that are needed are held in memory.
+        target: Likewise.
+        by: A column that is constant within an episode. It must be settled before the first action: a group defined by
+            an outcome holds other episodes under the target than it did in the log.
+        options: Those of `ope.evaluate`.
+
+    Returns:
+        A row for each group: `episodes`, the logged mean `behavior`, the columns of `ope.rank`, with `better` and
+        `worse` allowing for the number of groups, and the codes of the group's `findings`.
+    """
+    settings = Settings(**options)
+    fitted = hasattr(settings.behavior, "held_out_log_prob")
+    renamed = {yours: ours for ours, yours in (settings.columns or {}).items() if yours}
+
+    def split(part: Logged) -> tuple[dict[Any, list[pd.DataFrame]], list[Columns]]:
+        table = part.layout.log.table
+        name = _column(table, by, renamed.get(by, by))
+        codes, groups = pd.factorize(table.series(name))
+        if codes.min() < 0:
+            raise table.refusal(codes < 0, name, "Every episode needs a group: fill it in.")
+        part.layout.log.constant(name, codes)
+        if len(groups) > MOST_GROUPS:
+            raise ValueError(f"Column {name!r} has over {MOST_GROUPS:,} values. Group them first, as with pandas.cut.")
+        # Held-out probabilities belong to the whole log, so they are taken before it is split.
+        frame = table.frame.assign(**{_FITTED: part.behavior.logs()}) if fitted and part.behavior else table.frame
+        return {groups[code]: [rows] for code, rows in frame.groupby(codes)}, [table.columns]
+
+    pieces, columns = Study(logs, settings, [target], [by, renamed.get(by, by)]).source.reduce(split)
+    within = replace(settings, columns=columns[0], behavior=_FITTED if fitted else settings.behavior)
+    rows = []
+    for frames in pieces.values():
+        analysis = Study(pd.concat(frames), within, [target]).run({"target": target})["target"]
+        logged = {"episodes": analysis.tally.facts.episodes, "behavior": analysis.behavior.value}
+        findings = ", ".join(finding.code for finding in analysis.findings)
+        rows.append(logged | standing(analysis, len(pieces)) | {"findings": findings})
+    table = pd.DataFrame(rows, pd.Index(list(pieces), name=by))
+    return table.sort_index(key=(lambda index: index.map(str)) if "mixed" in table.index.inferred_type else None)
+
+
+def _column(table: Table, by: str, role: str) -> str:
+    """A file's columns are read under our names, and a frame's keep theirs."""
+    if by in table.header:
+        return by
+    if role in table:
+        return table.name(role)
+    raise ValueError(f"The log has no column {by!r} to break it down by. Check the name's spelling and case.")
