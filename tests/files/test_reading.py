@@ -15,8 +15,8 @@ from ope_datasets.files import as_frame, format_of, limits, list_files, read_log
 from ope_datasets.schema import LogError
 
 THEIRS = pd.DataFrame(
-    {"Stay": ["a", "b", "a"], "step": [5, 5, 5], "click": [1.0, 0, 2], "reward": [9.0, 9, 9], "New Policy": [0.1, 0.2, 0.3],
-     "x_0": [1.5, 2, 3], "x_1": [4.5, 5, 6]}
+    {"Stay": ["a", "b", "a"], "step": [5, 5, 5], "click": [1.0, 0, 2], "reward": [9.0, 9, 9],
+     "New Policy": [0.1, 0.2, 0.3], "x_0": [1.5, 2, 3], "x_1": [4.5, 5, 6]}
 )  # fmt: skip
 COLUMNS = {"episode": "stay", "step": None, "reward": "click", "obs": "x"}
 

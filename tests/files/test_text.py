@@ -84,6 +84,7 @@ FAULTS = {
     CLEAN[:-12]: "log.csv: Line 5 has 4 cell",
     CLEAN.replace(",False,x", ""): "Line 3 has 4 cell",
     CLEAN.replace("3000.5", "3,000.5"): "Line 3 has 7 cell",
+    CLEAN.replace("1.25,0.5,True,café", "1,25,0.5,True,"): "Line 2 has 7 cell",
     CLEAN.replace("café", '"café'): "Line 2 has a quotation mark",
     "Title\n\n" + CLEAN.replace("-2", "about 2"): "Line 6: column 'reward' holds 'about 2'",
     CLEAN.replace("False", "maybe"): "Line 3: column 'terminated' holds 'maybe'",

@@ -15,6 +15,7 @@ from ope_datasets.schema import ROLES, VECTOR_ROLES, LogError
 IDS = ("episode", "cluster")
 FLAGS = ("terminated", "truncated")
 NUMBERS = tuple(role for role in ROLES if role not in (*IDS, *FLAGS, *VECTOR_ROLES, "step"))
+_LIKE_AN_ID = "^(0[0-9]+|-?[0-9]{16,})$"
 _TRUTH = {"true": True, "false": False}
 _FLAG_WORDS = {
     **dict.fromkeys(["true", "t", "yes", "y", "1", "1.0", "1,0", "wahr", "vrai", "verdadero"], True),
@@ -30,7 +31,7 @@ def typed(frame: pd.DataFrame, *, labels_are_exact: bool = False) -> pd.DataFram
     cells = _Cells(frame)
     readers = {"step": cells.steps} | dict.fromkeys(NUMBERS, cells.numbers) | dict.fromkeys(FLAGS, cells.flags)
     if not labels_are_exact:
-        readers = dict.fromkeys(frame, cells.anything) | dict.fromkeys(IDS, cells.ids) | readers
+        readers = dict.fromkeys(cells.text, cells.anything) | dict.fromkeys(IDS, cells.ids) | readers
     values = {name: readers[name](name) if name in readers and name in cells.text else frame[name] for name in frame}
     return pd.DataFrame(values, frame.index, copy=False)
 
@@ -49,10 +50,17 @@ class _Cells:
     def _marks(self) -> set[str]:
         return numbers.decimal_marks(text for name, text in self.text.items() if name in NUMBERS)
 
+    @cached_property
+    def _has_commas(self) -> bool:
+        return any(text.str.contains(",", regex=False).any() for name, text in self.text.items() if name in NUMBERS)
+
+    def _plain(self, name: str) -> pd.Series | None:
+        """The column by a quick cast, unless commas elsewhere could make 1.234 a thousand."""
+        return None if self._has_commas else numbers.cast(self.text[name], "float64")
+
     def _parse(self, name: str) -> tuple[pd.Series, pd.Series]:
         text = self.text[name]
-        # Only a cell such as 1.234 could be misread by the quick cast, and only beside decimal commas.
-        if (values := numbers.cast(text, "float64")) is not None and "," not in self._marks:
+        if (values := self._plain(name)) is not None:
             return values, pd.Series(False, text.index)
         marks = self._marks if name in NUMBERS else numbers.decimal_marks([text]) or self._marks
         values, bad, unclear = numbers.parse(text, marks)
@@ -99,6 +107,8 @@ class _Cells:
     def ids(self, name: str) -> pd.Series:
         if (whole := labels.integers(self.text[name])) is not None:
             return whole
+        if not labels.occurs(f"{labels.UNTIDY}|{labels.ROUNDED}", self.text[name]):
+            return self.text[name]
         text = labels.tidy(self.text[name])
         remedy = "A spreadsheet has rounded this id, so ids may have merged. Export the column again, as text."
         self._refuse(name, self.text[name].str.fullmatch(labels.ROUNDED), remedy)
@@ -109,6 +119,8 @@ class _Cells:
         """Numbers, booleans, times or vectors if every cell is one. Digits that look like ids stay text."""
         if (whole := labels.integers(self.text[name])) is not None:
             return whole
+        if (values := self._plain(name)) is not None and not labels.occurs(_LIKE_AN_ID, self.text[name]):
+            return values
         text = labels.tidy(self.text[name])
         if (whole := labels.integers(text)) is not None:
             return whole
@@ -121,7 +133,7 @@ class _Cells:
             return text if any(cells.any() for cells in faults.values()) else moments
         if (truths := self._words(name, _TRUTH)) is not None:
             return truths
-        if numbers.parse(text[:20], set())[1].any() or filled.str.fullmatch("0[0-9]+|-?[0-9]{16,}").any():
+        if numbers.parse(text[:20], set())[1].any() or labels.occurs(_LIKE_AN_ID, text):
             return text
         values, bad = self._parse(name)
         return text if bad.any() or (values.isna().all() and len(filled)) else values

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from ope_datasets.files import limits, text
+from ope_datasets.files import labels, limits, text
 from ope_datasets.files.cells import FLAGS, IDS, NUMBERS, typed
 from ope_datasets.files.frames import from_arrow
 from ope_datasets.files.names import Request
@@ -88,7 +88,7 @@ def _read_clean(
     if all(column.null_count for column in table.columns if column.type != pa.large_string()):
         raise LogError("Some rows may be empty.")
     frame = typed(from_arrow(pa.table({name: table[str(position)] for name, position in chosen.items()})))
-    if any(column.str.startswith('"').any() for _, column in frame.items() if column.dtype == "str"):
+    if any(labels.occurs('^"', column) for _, column in frame.items() if column.dtype == "str"):
         raise LogError("Some cells are quoted.")
     return frame
 

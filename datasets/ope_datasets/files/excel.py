@@ -26,7 +26,7 @@ def read(file: Path, request: Request) -> pd.DataFrame:
             with zipfile.ZipFile(file) as archive:
                 limits.check_expansion(file.stat().st_size, sum(part.file_size for part in archive.infolist()))
         with file.open("rb") as stream, load_workbook(stream) as book:
-            sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+            sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names}
     except (CalamineError, zipfile.BadZipFile) as error:
         raise LogError(
             f"It is not a whole workbook ({error}). Unpack it if it is an archive, or save it again."

@@ -10,7 +10,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-ROUNDED = r"[1-9][.,][0-9]+E\+[0-9]{2}"
+from ope_datasets.files.numbers import cast
+from ope_datasets.threads import by_chunks
+
+UNTIDY = r"^[' ]| $|^$|[^ -~]"
+ROUNDED = r"^[1-9][.,][0-9]+E\+[0-9]{2}$"
 """How a spreadsheet saves a long id."""
 _MISREAD = re.compile(rf"[=@']|[+-](?![0-9.]+$)|{ROUNDED}|(?i:(grand )?totals?[ :]*$)")
 
@@ -25,7 +29,7 @@ def _needs_guard(label: str) -> bool:
 
 def guard(text: pd.Series) -> pd.Series:
     """Put 'apostrophes' on text that a spreadsheet would run as a formula, or that reading would tidy or refuse."""
-    suspects = text[text.str.contains(r"^[=@'+\-]|^\s|\s$|^$|[^ -~]|E\+|(?i:total)")]
+    suspects = text[text.str.contains(rf"{UNTIDY}|^[=@+\-]|{ROUNDED}|(?i:total)")]
     guarded = {label: f"'{label}'" for label in suspects.unique() if _needs_guard(label)}
     return text.mask(text.isin(guarded), suspects.map(guarded)) if guarded else text
 
@@ -38,9 +42,20 @@ def _read(cell: str) -> str | None:
     return label if (label := unguard(cell)) != cell else _tidied(cell) or None
 
 
+def occurs(pattern: str, text: pd.Series) -> bool:
+    """Whether any cell matches. A label tends to fill many rows in a row, and is searched once."""
+    cells = pa.array(text)
+
+    def within(rows: slice) -> bool:
+        runs = pc.run_end_encode(pa.chunked_array(cells[rows]).combine_chunks())
+        return bool(pc.any(pc.match_substring_regex(runs.values, pattern)).as_py())
+
+    return any(by_chunks(within, len(text)))
+
+
 def tidy(text: pd.Series) -> pd.Series:
     """Labels without stray spaces or guards, with one spelling of each accent. An empty cell is missing."""
-    odd = text.str.contains(r"^[' ]| $|^$|[^ -~]")
+    odd = text.str.contains(UNTIDY)
     if not odd.any():
         return text
     return text.mask(odd, text[odd].map({label: _read(label) for label in text[odd].unique()}).astype("str"))
@@ -48,13 +63,16 @@ def tidy(text: pd.Series) -> pd.Series:
 
 def integers(text: pd.Series) -> pd.Series | None:
     """The labels as integers if that loses nothing, as it would for 007; or else None."""
-    cells = pa.chunked_array(pa.array(text))
+    cells, values = pa.array(text), np.empty(len(text), np.int64)
+
+    def convert(rows: slice) -> bool:
+        values[rows] = pc.cast(cells[rows], "int64").to_numpy()
+        doubtful = cells[rows].filter(pc.less(cells[rows], "1"))  # those that start with 0 or a sign
+        return bool(doubtful.cast("int64").cast(cells.type).equals(doubtful))
+
+    if cells.null_count or cast(text[:20], "int64") is None:
+        return None
     try:
-        pc.cast(cells[:20], "int64")
-        values = pc.cast(cells, "int64")
+        return pd.Series(values, text.index, copy=False) if all(by_chunks(convert, len(text))) else None
     except pa.ArrowInvalid:
         return None
-    zero_led = pc.and_(pc.starts_with(cells, "0"), pc.not_equal(pc.binary_length(cells), 1))
-    if cells.null_count or pc.any(zero_led).as_py() or pc.any(pc.starts_with(cells, "-0")).as_py():
-        return None
-    return pd.Series(np.asarray(values), text.index, copy=False)

@@ -5,15 +5,17 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from ope_datasets.files import limits
 from ope_datasets.schema import ROLES, VECTOR_ROLES, Columns, LogError, locate, missing_column
 
+_GAPS = re.compile(r"[\s_\-\ufeff]+")
+
 
 def _loosely(name: str) -> str:
-    return re.sub(r"[\s_\-\ufeff]+", "", name).casefold().replace("behaviour", "behavior")
+    return _GAPS.sub("", name).casefold().replace("behaviour", "behavior")
 
 
 def _role(name: str) -> str:
@@ -23,26 +25,32 @@ def _role(name: str) -> str:
 
 @dataclass(frozen=True)
 class Request:
-    """What the caller of `read_logs` asked for."""
+    """What the caller of `read_logs` wants from a file, and the names that the file has `offered`."""
 
     columns: Columns
     keep: Collection[str] | None
+    offered: list[str] = field(default_factory=list, init=False)
 
     @cached_property
     def _expected(self) -> list[str]:
         mapped = (name for name in self.columns.values() if name is not None)
         return list(dict.fromkeys([*mapped, *ROLES, *(self.keep or ())]))
 
+    @cached_property
+    def _marks_of_a_header(self) -> set[str]:
+        return set(map(_loosely, self._expected))
+
     def recognized(self, names: Sequence[str]) -> int:
-        """How many of the expected names are among `names`: the mark of a header."""
-        return len(set(map(_loosely, self._expected)).intersection(map(_loosely, names)))
+        """How many of the expected names are among `names`."""
+        return len(self._marks_of_a_header.intersection(map(_loosely, names)))
 
     def choose(self, header: Sequence[str]) -> dict[str, int]:
         """The name of each column to load → its position in `header`."""
         limits.check_shape(0, len(header))
         names = _Header(header, self._expected)
+        self.offered[:] = names.positions
         found = locate(names.positions, self.columns)
-        chosen = {}
+        chosen: dict[str, int] = {}
         for role, sources in found.items():
             if self.keep is None or role in self.keep:
                 whole = sources == [self.columns.get(role, role)]

@@ -35,7 +35,7 @@ _SIGNATURES = {
     rb"PAR1": "parquet",
     rb"ARROW1": "feather",
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": "excel",
-    rb'\W*\{|\W*\[\W*"': "jsonl",
+    rb'\W{0,99}\{\W{0,99}"': "jsonl",
 }
 _JSON_DIALECTS = {rb'"_label_cost"': "dsjson", rb'"type": ?"(Sample|MultiAgent)Batch"': "rllib"}
 _NOT_LOGS = {

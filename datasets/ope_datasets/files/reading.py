@@ -33,13 +33,16 @@ def read_logs(
         columns: Our name → the file's. `{"episode": None}` makes each row an episode, and `{"step": None}` numbers
             each episode's rows in their order.
         keep: The only columns to load, by our name or the file's. "obs" includes `obs_0`, `obs_1`, ...
+            The frame's `attrs["columns_in_file"]` then lists them all, for errors about a missing one.
     """
     format = format and SUFFIXES.get(format.lower(), format.lower())
     if format and format not in FORMATS:
         raise ValueError(f"format is {format!r}, but must be one of: {', '.join(FORMATS)}.")
     request = Request(columns or {}, [keep] if isinstance(keep, str) else keep)
     parts = [_read_file(file, format, request) for file in list_files(path)]
-    frame, columns = _join(parts), parts[0].columns
+    frame, columns = _join(parts), parts[0].request.columns
+    if keep is not None:
+        frame.attrs["columns_in_file"] = parts[0].request.offered
     if parts[0].format == "dsjson" and "sample_weight" in frame and (frame["sample_weight"] == 1).all():
         del frame["sample_weight"]  # no event was down-sampled
     if columns.get("episode", "") is None:
@@ -52,7 +55,7 @@ def read_logs(
 class _Part(NamedTuple):
     name: str
     format: str
-    columns: Columns
+    request: Request
     frame: pd.DataFrame
 
 
@@ -65,7 +68,7 @@ def _read_file(file: Path, format: str | None, request: Request) -> _Part:
             format = "rllib rows" if format == "rllib" and format_of(source) == "parquet" else format
             format = format or format_of(source)
             request = replace(request, columns={**_IMPLIED.get(format, {}), **request.columns})
-            return _Part(name, format, request.columns, _READERS[format](source, request).reset_index(drop=True))
+            return _Part(name, format, request, _READERS[format](source, request).reset_index(drop=True))
     except LogError as error:
         raise LogError(f"{name}: {error}") from None
     except (pa.ArrowException, UnicodeError, OSError) as error:

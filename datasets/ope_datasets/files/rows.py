@@ -27,7 +27,7 @@ def _count_numbers(cells: list[str]) -> int:
 
 def likeness(row: Row, request: Request) -> tuple[int, int]:
     """How much a row looks like the header: first by the names we expect, then by its count of words."""
-    cells = row[1]
+    cells = row[1][:1000]
     return request.recognized(cells), sum(bool(cell.strip()) for cell in cells) - _count_numbers(cells)
 
 
@@ -45,7 +45,7 @@ def find_header(top: Sequence[Row], request: Request) -> Row:
 def collect(rows: Iterator[Row], header: Row, request: Request) -> pd.DataFrame:
     """The wanted columns of the rows below `header`."""
     chosen = request.choose(header[1])
-    data, batches, numbers, last = _data(rows, header), [], [], []
+    data, batches, numbers, last = _data(rows, header), [], [], list[Row]()
     while batch := list(islice(data, 500)):  # small batches keep the garbage collector idle
         columns = list(zip(*(cells for _, cells in batch), strict=False))
         batches.append(pa.record_batch({name: pa.array(columns[at], pa.string()) for name, at in chosen.items()}))
@@ -59,16 +59,28 @@ def collect(rows: Iterator[Row], header: Row, request: Request) -> pd.DataFrame:
 
 
 def _data(rows: Iterator[Row], header: Row) -> Iterator[Row]:
+    """The rows that hold decisions. Separators may trail every row alike; in only some, they hide shifted cells."""
     start, names = header
     width = max(position for position, name in enumerate(names, 1) if name.strip())
+    first = None
     for row in rows:
         line, cells = row
         if line <= start or cells == names or not (cells and (cells[0].strip() or "".join(cells).strip())):
             continue  # a title, the header again where files were joined, or an empty row
+        first = first or row
+        if len(cells) != len(first[1]):
+            odd, usual = (first, row) if len(cells) == len(names) else (row, first)
+            raise _misfit(odd, len(usual[1]))
         if len(cells) < width or (len(cells) > len(names) and "".join(cells[len(names) :]).strip()):
-            cause = "The file may be cut short." if len(cells) < width else "Quote any cell that holds the separator."
-            raise LogError(f"Line {line} has {len(cells)} cell(s), not {width}, and starts {cells[0][:40]!r}. {cause}")
+            raise _misfit(row, width)
         yield row
+
+
+def _misfit(row: Row, width: int) -> LogError:
+    line, cells = row
+    short = "Complete it, or remove it if it is not a decision. The file may be cut short."
+    remedy = short if len(cells) < width else "Put quotes around any cell that holds the separator."
+    return LogError(f"Line {line} has {len(cells)} cell(s), not {width}, and starts {cells[0][:40]!r}. {remedy}")
 
 
 def _refuse_totals(last: list[Row]) -> None:

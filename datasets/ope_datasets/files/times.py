@@ -22,18 +22,18 @@ def parse(text: pd.Series) -> tuple[pd.Series, dict[str, pd.Series]]:
     return times if zoned.any() else times.dt.tz_localize(None), {
         "Day and month cannot be told apart. Write dates as 2024-01-31.": unclear,
         "A step is a whole number, or a date and time such as 2024-01-31 09:30.": times.isna() & text.notna(),
-        "Other times have a time zone and this has none. Give all one.": times.notna() & ~zoned & zoned.any(),
+        "Other times have a time zone and this has none. Give all one.": times.notna() & ~zoned & bool(zoned.any()),
     }
 
 
 def _year_first(text: pd.Series) -> tuple[pd.Series, pd.Series]:
-    """Rewrite 31/01/2024 and 1/31/24. A number over 12 anywhere, or dots, settles the order for the whole column."""
+    """Rewrite 31/01/2024 and 1/31/24. A number over 12 anywhere settles the order for the whole column."""
     matches = text.str.match(_YEAR_LAST)
     if not matches.any():
         return text, matches
     first, gap, second, year, clock = (part for _, part in text[matches].str.extract(_YEAR_LAST).items())
     month_first = second.astype(int).max() > 12
-    day_first = first.astype(int).max() > 12 or (not month_first and (gap == ".").all())
+    day_first = first.astype(int).max() > 12
     unclear = (first.astype(int) != second.astype(int)) & (day_first == month_first)
     unclear |= (gap == "-") & (year.str.len() == 2)  # 24-03-15 may start with its year
     day, month = (first, second) if day_first else (second, first)

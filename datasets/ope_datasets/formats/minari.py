@@ -111,7 +111,7 @@ def to_minari(logs: pd.DataFrame, dataset_id: str, env: Any, *, columns: Columns
         rows = log.rows(np.arange(start, start + length))
         buffers.append(
             EpisodeBuffer(
-                observations=np.concatenate([obs[rows], next_obs[rows[-1:]]]),  # type: ignore[arg-type]
+                observations=np.concatenate([obs[rows], next_obs[rows[-1:]]]),
                 actions=action[rows],
                 rewards=reward[rows].tolist(),
                 terminations=terminated[rows].tolist(),

@@ -30,8 +30,10 @@ def from_scope_rl(dataset: Mapping[str, Any]) -> pd.DataFrame:
     ends = done | limit
     columns = {"obs": dense("state"), "action": dense("action"), "reward": dense("reward")}
     if dataset.get("pscore") is not None and dataset.get("action_type") == "continuous":
-        with np.errstate(divide="ignore"):  # a density for each dimension of the action
-            columns["behavior_logprob"] = np.log(dense("pscore")).reshape(*shape, -1).sum(axis=2)
+        with np.errstate(divide="ignore"):
+            logs = np.log(dense("pscore")).reshape(*shape, -1)
+        # Its collector repeats the joint density for each dimension. Built by hand, each has its own.
+        columns["behavior_logprob"] = logs[..., 0] if (logs == logs[..., :1]).all() else logs.sum(axis=2)
     elif dataset.get("pscore") is not None:
         columns["behavior_prob"] = dense("pscore")
     return from_arrays(mask=ends.cumsum(axis=1) == ends, **columns, terminated=done & ~limit, truncated=limit)
