@@ -139,6 +139,10 @@ def test_ids_stay_text(read, ids):
     }
 
 
+def test_an_id_pasted_from_a_web_page(read):
+    assert read("cluster,reward\nAnn Lee,1\nAnn\xa0Lee ,1\n")["cluster"].tolist() == ["Ann Lee"] * 2
+
+
 def test_other_columns_keep_leading_zeros_and_long_ids(read):
     frame = read(f"reward,user,card,age,score\n1,007,{10**19},3,0.5\n0,7,{10**19 + 1},4,NA\n")
     assert frame["user"].tolist() == ["007", "7"]
@@ -162,6 +166,10 @@ def test_timestamps_as_steps(read, spelling):
     assert read("episode,step\n" + "".join(f"a,{t:{spelling}}\n" for t in moments))["step"].tolist() == list(moments)
 
 
+def test_a_spreadsheets_serial_dates_as_steps(read):
+    assert read("episode,step\na,45366.5\n")["step"].tolist() == [pd.Timestamp("2024-03-15 12:00")]
+
+
 def test_time_zones_give_the_order(read):
     steps = read("episode,step\na,2024-11-03T01:30-04:00\na,2024-11-03T01:10-05:00\n")["step"]
     assert steps[1] - steps[0] == pd.Timedelta(minutes=40)
@@ -173,6 +181,7 @@ def test_time_zones_give_the_order(read):
         ("01/02/2024", "02/01/2024", "Day and month cannot be told apart"),
         ("13/02/2024", "02/13/2024", "Day and month cannot be told apart"),
         ("2024-01-01 10:00", "2024-01-01 11:00Z", "time zone"),
+        ("10:00 01/02/2024", "10:00 02/01/2024", "a date and time"),
         ("23:50", "00:10", "a date and time"),
     ],
 )

@@ -98,7 +98,10 @@ class _Cells:
         values, bad = self._parse(name)
         if bad.sum() <= values.notna().sum():
             self._refuse(name, bad, "That is not a whole number, as the other steps are.")
-            return values.astype(np.int64) if ((values == values.round()) & (values.abs() < 2**53)).all() else values
+            if ((values == values.round()) & (values.abs() < 2**53)).all():
+                return values.astype(np.int64)
+            serial_dates = values.between(25_569, 73_050).all()  # as a spreadsheet counts the days of 1970 to 2099
+            return pd.to_datetime(values, unit="D", origin="1899-12-30").dt.round("ms") if serial_dates else values
         moments, faults = times.parse(labels.tidy(self.text[name]))
         for remedy, cells in faults.items():
             self._refuse(name, cells, remedy)

@@ -20,7 +20,7 @@ _MISREAD = re.compile(rf"[=@']|[+-](?![0-9.]+$)|{ROUNDED}|(?i:(grand )?totals?[ 
 
 
 def _tidied(label: str) -> str:
-    return unicodedata.normalize("NFC", label.strip(" \t\r\n\0\xa0"))
+    return unicodedata.normalize("NFC", label.replace("\xa0", " ").strip(" \t\r\n\0"))
 
 
 def _needs_guard(label: str) -> bool:

@@ -132,8 +132,9 @@ def plain(file: Path) -> Iterator[Path]:
 
 
 def _unpack(file: Path, unpacked: Path) -> Path:
-    with pa.input_stream(file, compression=_compression(file)) as source, unpacked.open("wb") as copy:
+    with pa.OSFile(str(file)) as packed, unpacked.open("wb") as copy:
+        source = pa.CompressedInputStream(packed, _compression(file))
         while block := source.read(2**22):
             copy.write(block)
-            limits.check_expansion(file.stat().st_size, copy.tell())
+            limits.check_expansion(packed.tell(), copy.tell())
     return unpacked

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from ope_datasets.files.cells import typed
 from ope_datasets.files.labels import unguard
+from ope_datasets.files.limits import HEADER_LINES
 from ope_datasets.files.names import Request
 from ope_datasets.schema import LogError
 
@@ -80,6 +81,8 @@ def _misfit(row: Row, width: int) -> LogError:
     line, cells = row
     short = "Complete it, or remove it if it is not a decision. The file may be cut short."
     remedy = short if len(cells) < width else "Put quotes around any cell that holds the separator."
+    if width == 1:
+        remedy = f"The header must be in the first {HEADER_LINES} lines, split by commas, semicolons, tabs or bars."
     return LogError(f"Line {line} has {len(cells)} cell(s), not {width}, and starts {cells[0][:40]!r}. {remedy}")
 
 

@@ -18,7 +18,8 @@ def encoding_of(file: Path) -> str:
     with file.open("rb") as stream:
         head = stream.read(2**20)
     known = ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"]
-    return str(chardet.detect(head, max_bytes=2**20, include_encodings=known, no_match_encoding="utf-8")["encoding"])
+    found = chardet.detect(head, max_bytes=2**20, include_encodings=known, no_match_encoding="utf-8")
+    return found["encoding"] or "utf-8"
 
 
 def lines(file: Path, encoding: str) -> Iterator[str]:

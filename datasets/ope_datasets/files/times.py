@@ -5,6 +5,8 @@ from __future__ import annotations
 import pandas as pd
 
 _YEAR_LAST = r"^([0-9]{1,2})([./-])([0-9]{1,2})[./-]([0-9]{4}|[0-9]{2})\b,?(.*)$"
+_MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_UNMISTAKABLE = rf"(?i)^[0-9]{{4}}[./-][0-9]+[./-][0-9]|^[0-9]{{8}}T|(?:{_MONTH}).*[0-9]{{4}}"
 _ZONE = r"[0-9]:[0-9.]+ ?(?:[AP]M )?(?:Z|UTC|GMT|[+-][0-9]{2}:?(?:[0-9]{2})?)$"
 
 
@@ -15,7 +17,7 @@ def parse(text: pd.Series) -> tuple[pd.Series, dict[str, pd.Series]]:
         return spans, {"It is not a duration.": spans.isna() & text.notna()}
     text, unclear = _year_first(text)
     zoned = text.str.contains(_ZONE)
-    dated = text.where(text.str.contains(r"[0-9]{4}") & text.str.contains(r"[^0-9.]|\..*\."))
+    dated = text.where(text.str.contains(_UNMISTAKABLE))
     times = pd.to_datetime(dated, format="ISO8601", utc=True, errors="coerce")
     if (rest := times.isna() & dated.notna()).any():
         times = times.mask(rest, pd.to_datetime(dated[rest], format="mixed", utc=True, errors="coerce"))
