@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ope.arrays import Floats
 
@@ -42,20 +43,16 @@ class Bets(NamedTuple):
     @classmethod
     def of(cls, payoffs: Floats, sizes: Floats | None = None) -> Bets:
         payoffs = np.where(payoffs < LEAST, 0.0, np.minimum(payoffs, MOST))
-        spacing = np.ldexp(0.5 / _POINTS, np.frexp(payoffs)[1])
-        steps = np.floor(payoffs / spacing)
-        beyond = payoffs / spacing - steps
-        sizes = np.ones(len(payoffs)) if sizes is None else sizes
-        below, above = cls(steps * spacing, sizes, 1 - beyond), cls((steps + 1) * spacing, sizes, beyond)
-        return below.merge(above)
+        spacing = _spacing(payoffs)
+        beyond, steps = np.modf(payoffs / spacing)
+        codes, points, sizes = _distinct(steps * spacing, np.ones(len(payoffs)) if sizes is None else sizes)
+        below, above = _sums(codes, 1 - beyond), _sums(codes, beyond)
+        return cls(points, sizes, below).merge(cls(points + _spacing(points), sizes, above))
 
     def merge(self, other: Bets) -> Bets:
         payoffs, sizes, counts = map(np.concatenate, zip(self, other, strict=True))
-        (payoff_codes, payoffs), (size_codes, sizes) = pd.factorize(payoffs), pd.factorize(sizes)
-        codes, pairs = pd.factorize(size_codes * len(payoffs) + payoff_codes)
-        counts = np.bincount(codes, counts)
-        size_codes, payoff_codes = np.divmod(pairs[counts > 0], max(len(payoffs), 1))
-        return Bets(payoffs[payoff_codes], sizes[size_codes], np.asarray(counts[counts > 0], dtype=float))
+        codes, payoffs, sizes = _distinct(payoffs[counts > 0], sizes[counts > 0])
+        return Bets(payoffs, sizes, _sums(codes, counts[counts > 0]))
 
     def log_wealth(self, mean: float) -> Floats:
         """At each stake, from betting that the mean is above `mean`."""
@@ -80,6 +77,25 @@ class Bets(NamedTuple):
         if surplus(math.log(LEAST)) <= 0:
             return 0.0
         return 1.0 if surplus(0.0) >= 0 else math.exp(brentq(surplus, math.log(LEAST), 0.0, xtol=1e-12))
+
+
+def _spacing(payoffs: Floats) -> Floats:
+    """Of the grid, at each payoff."""
+    return np.ldexp(0.5 / _POINTS, np.frexp(payoffs)[1])
+
+
+def _distinct(payoffs: Floats, sizes: Floats) -> tuple[NDArray[np.intp], Floats, Floats]:
+    """Which of the distinct (payoff, size) pairs each is, and those pairs."""
+    codes, payoffs = pd.factorize(payoffs)
+    if (sizes == sizes[:1]).all():
+        return codes, payoffs, sizes[: len(payoffs)].copy()
+    size_codes, sizes = pd.factorize(sizes)
+    codes, pairs = pd.factorize(size_codes * len(payoffs) + codes)
+    return codes, payoffs[pairs % len(payoffs)], sizes[pairs // len(payoffs)]
+
+
+def _sums(codes: NDArray[np.intp], counts: Floats) -> Floats:
+    return np.asarray(np.bincount(codes, counts), dtype=float)
 
 
 def _likely_best(bets: float, risk: float) -> float:

@@ -9,7 +9,6 @@ import click
 from ope.cli import options
 from ope.report import text
 from ope.workflows.rank import Ranking, rank
-from ope_datasets.table import shown
 
 
 def _candidates(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
@@ -70,7 +69,7 @@ def printout(ranking: Ranking) -> str:
     rows = []
     for name, report in reports.items():
         figures = [cell for e in (report.best, report.gain) for cell in (text.number(e.value, e), text.interval(e))]
-        rows.append([shown(name)[1:-1], *figures, report.best.verdict, calls[name]])
+        rows.append([repr(name)[1:-1], *figures, report.best.verdict, calls[name]])
     flaws = {name: ", ".join(finding.code for finding in report.findings) for name, report in reports.items()}
     lines = [
         *text.wrap(ranking.conclusion),
@@ -78,6 +77,6 @@ def printout(ranking: Ranking) -> str:
         *text.wrap(text.scope(first)),
         "",
         *text.table(["", "value", level, "gain", level, "verdict", "against the log"], rows),
-        *(f"! {shown(name)}: {codes}" for name, codes in flaws.items() if codes),
+        *(f"! {name!r}: {codes}" for name, codes in flaws.items() if codes),
     ]
     return "\n".join(lines + ["`ope evaluate --target POLICY` explains each finding."] * any(flaws.values()))

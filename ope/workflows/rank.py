@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from itertools import permutations
 from typing import Any
 
@@ -15,8 +16,9 @@ from ope.report import Report
 from ope.report.report import FORMAT_VERSION, strict
 from ope.settings import Settings
 from ope.study import Analysis, Study
-from ope.targets import Target
+from ope.targets import Target, as_policy
 from ope.version import VERSION
+from ope_datasets.table import shown
 
 
 class Ranking(pd.DataFrame):
@@ -56,7 +58,7 @@ class Ranking(pd.DataFrame):
         """The answer in a sentence."""
         better = self.index[self["better"]]
         if len(better):
-            return f"{', '.join(map(str, better))} {'beat' if len(better) > 1 else 'beats'} the logging policy."
+            return f"{', '.join(map(shown, better))} {'beat' if len(better) > 1 else 'beats'} the logging policy."
         if self["worse"].all():
             return "Every candidate is worse than the logging policy."
         return "The log cannot tell whether any candidate beats the logging policy."
@@ -88,14 +90,14 @@ def rank(logs: Any, targets: Mapping[str, Target] | Iterable[str], **options: An
     Args:
         logs: As for `ope.evaluate`.
         targets: The candidates by name, each in any form that `ope.evaluate` takes; or a list of columns.
-        options: Those of `ope.evaluate`.
+        options: Those of `ope.evaluate`. With several candidates, the columns `q_value` and `state_value` are not used.
     """
     if not isinstance(targets, Mapping):
         names = list(targets) if isinstance(targets, Iterable) and not isinstance(targets, str) else []
         targets = {name: name for name in names} if all(isinstance(name, str) for name in names) else {}
     if not targets:
         raise ValueError("`targets` must name the candidates, as in {'new': policy}, or be a list of columns.")
-    analyses = Study(logs, Settings(**options), targets.values()).run(targets)
+    analyses = Study(logs, _shared(Settings(**options), targets), targets.values()).run(targets)
     table = pd.DataFrame(
         [standing(analysis, len(analyses)) for analysis in analyses.values()], pd.Index(list(analyses), name="name")
     )
@@ -103,6 +105,17 @@ def rank(logs: Any, targets: Mapping[str, Target] | Iterable[str], **options: An
     ranking = Ranking(table.loc[order.index])
     ranking._analyses = analyses
     return ranking
+
+
+def _shared(settings: Settings, targets: Mapping[str, Target]) -> Settings:
+    """The settings under which several candidates are evaluated together."""
+    if len(targets) == 1:
+        return settings
+    # A model in the log's columns is of one target, and would bias the others.
+    settings = replace(settings, columns={**(settings.columns or {}), "q_value": None, "state_value": None})
+    if settings.estimators or settings.model is not None or any(as_policy(t) is not None for t in targets.values()):
+        return settings
+    return replace(settings, estimators=("wis", "wpdis"))  # the best is one of these, and the rest cost as much again
 
 
 def standing(analysis: Analysis, comparisons: int) -> dict[str, Any]:

@@ -47,8 +47,8 @@ class Sensitivity:
 
     def __repr__(self) -> str:
         summary = (
-            f"The gain is {text.number(self.gain)}, {self.verdict.upper()}. Its interval reaches 0 if the probabilities "
-            f"are off by a factor of {self.doubt_factor:.4g}, and the gain itself at {self.tipping_factor:.4g}."
+            f"The gain is {text.number(self.gain)}, {self.verdict.upper()}. Its interval reaches 0 if the "
+            f"probabilities are off by a factor of {self.doubt_factor:.4g}, and the gain at {self.tipping_factor:.4g}."
         )
         table = self.table.reset_index()
         rows = [list(map(text.number, row)) for row in table.to_numpy()]

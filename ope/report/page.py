@@ -1,0 +1,100 @@
+"""A report or a ranking as one self-contained page, with no scripts and nothing to fetch."""
+
+from __future__ import annotations
+
+import base64
+import io
+import math
+import os
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ope.estimate import Estimate
+from ope.report import plots, text
+from ope.version import VERSION
+from ope_datasets.atomic import replacing
+from ope_datasets.extras import needs_extra
+
+if TYPE_CHECKING:
+    from ope.report.report import Report
+
+PLOTTED = 3  # the leaders of a ranking whose plots are drawn, as each set takes about a second
+Destination = str | os.PathLike[str] | None
+
+
+def report_page(report: Report, path: Destination = None) -> str:
+    return _render("report.html", path, report=report)
+
+
+def ranking_page(
+    conclusion: str, reports: Mapping[str, Report], calls: Mapping[str, str], pairs: pd.DataFrame, path: Destination
+) -> str:
+    """`reports` are in the order of the ranking, and `calls` say how each stands against the logging policy."""
+    leader, report = next(iter(reports.items()))
+    return _render(
+        "ranking.html",
+        path,
+        report=report,
+        reports=reports,
+        conclusion=conclusion,
+        calls=calls,
+        leader=leader,
+        pairs=[pair for pair in pairs.reset_index().to_dict("records") if pair["candidate"] == leader],
+        place=_ruler([each.gain for each in reports.values()]),
+        plotted=PLOTTED,
+    )
+
+
+def _render(template: str, path: Destination, **content: Any) -> str:
+    with needs_extra("plot"):
+        import jinja2
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("ope.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals |= {"text": text, "figures": _figures, "version": VERSION, "isfinite": math.isfinite}
+    environment.filters |= {"repr": repr, "percent": lambda share: f"{100 * share:.3g}%"}
+    level = f"{100 * content['report'].settings['confidence_level']:g}%"
+    page = environment.get_template(template).render(level=level, **content)
+    if path is not None:
+        with replacing(path) as scratch:
+            scratch.write_text(page, encoding="utf-8", errors="backslashreplace")
+    return page
+
+
+def _figures(report: Report) -> dict[str, str]:
+    """Each plot as an image of its own, by description, so that a narrow screen can stack them."""
+    with needs_extra("plot"):
+        from matplotlib import rc_context
+        from matplotlib.figure import Figure
+
+    panels = {"Each estimate with its interval": plots.plot_estimates}
+    steps = len(report.diagnostics.ess_by_step)
+    if steps:
+        panels["Histogram of the episodes' final weights"] = plots.plot_weights
+    if steps > 1:
+        panels["Effective sample size at each step"] = plots.plot_ess
+        panels["Mean and largest weight at each step"] = plots.plot_spread
+
+    def image(draw: Callable[[Report, Any], Any]) -> str:
+        figure, svg = Figure((4.8, 3.3), layout="constrained"), io.BytesIO()
+        draw(report, figure.subplots())
+        with rc_context({"svg.hashsalt": "ope"}):  # with no date either, the same report gives the same bytes
+            figure.savefig(svg, format="svg", metadata={"Date": None})
+        return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+
+    return {description: image(draw) for description, draw in panels.items()}
+
+
+def _ruler(gains: list[Estimate]) -> Callable[[float], float]:
+    """Where a gain lies, in percent, on a scale that holds 0 and the intervals. Unreliable ones may run off it."""
+    fitted = [gain for gain in gains if gain.verdict != "unreliable"] or gains
+    ends = [0.0, *(x for gain in fitted for x in (gain.low, gain.value, gain.high) if math.isfinite(x))]
+    left, span = min(ends), max(ends) - min(ends) or 1.0
+    return lambda gain: round(float(np.clip(4 + 92 * (gain - left) / span, 0, 100)), 2)
