@@ -77,6 +77,13 @@ class Block:
             np.copyto(cells[:, self.shortest :], cells.dtype.type(fill), where=self._ended)
         return cells
 
+    def held(self, cells: Floats) -> Floats:
+        """A copy in which each episode keeps its last value after its end."""
+        held = cells.copy(self.order)
+        if self._ended.size:
+            np.copyto(held[:, self.shortest :], cells[np.arange(len(cells)), self.lengths - 1, None], where=self._ended)
+        return held
+
     def discounted(self, cells: NDArray[Any]) -> Floats:
         return np.multiply(cells, self.discount, out=self.room())
 
@@ -95,6 +102,7 @@ class Layout:
 
     def __init__(self, log: Log, gamma: float) -> None:
         self.log = log
+        self.kept: dict[object, Any] = {}  # what models have worked out from this part, for them to use again
         self.rows = int(log.lengths.sum())
         places, self._cells = [], 0
         for episodes, shape in _cuts(log.lengths):

@@ -113,10 +113,11 @@ class Candidate:
         return wanted + (self.assistant.columns(self.owners) if self.assistant else [])
 
     def read(self, tally: Tally, rewards: Extremes, bounded: bool) -> Reading:
+        direct, about_model = self.assistant.direct(tally) if self.assistant else ({}, [])
         if not self.owners:
-            assert self.assistant is not None
-            results, findings = self.assistant.results(tally, None)
-            return Reading(results, Diagnostics(tally.facts.episodes, tally.facts.rows), findings)
+            best = direct["dm"].renamed("dm", "With no importance weights, nothing checks the model.")
+            results = direct | {"best": best, "auto": best._replace(name="auto")}
+            return Reading(results, Diagnostics(tally.facts.episodes, tally.facts.rows), about_model)
         off_support = unsupported_by_step(tally, self.name)
 
         def weigh(owner: Hashable) -> tuple[Profile, dict[str, Result], list[Finding]]:
@@ -125,8 +126,10 @@ class Candidate:
             results = weighted.results(self.settings) | {"best": weighted.best()}
             if self.smoothing:
                 results["psis"] = weighted.per_trajectory("psis", "smoothed").traded_for(weighted.wis)
-            assisted, findings = self.assistant.results(tally, weighted) if self.assistant else ({}, [])
-            return profile, results | assisted, findings
+            if not self.assistant:
+                return profile, results | {"auto": results["best"]} if self.settings.asks_for("auto") else results, []
+            assisted, findings = self.assistant.assisted(weighted, direct)
+            return profile, results | direct | assisted | {"best": assisted["auto"]}, about_model + findings
 
         profile, results, findings = weigh(self.name)
         diagnostics = diagnose(tally, (self.name, "decision"), profile)

@@ -60,7 +60,7 @@ def evaluate(
     settings = Settings(
         gamma, horizon, estimators, behavior, model, clip, clip_ratio, reward_range, confidence_level, columns, rng
     )
-    report = Study(logs, settings, [target]).run({"target": target})["target"].report()
+    report = Study(logs, settings, [target]).run({"target": target}, eager=True)["target"].report()
     if report.best.verdict == "unreliable":
         codes = ", ".join(finding.code for finding in report.findings)
         message = f"The best estimate, {report.best.value:.4g}, is unreliable ({codes}). See `report.findings`."

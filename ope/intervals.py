@@ -45,7 +45,8 @@ class Doubt(NamedTuple):
     unlucky: Shift = Shift()  # from episodes that a log of this size misses by chance
     missing: Shift = Shift()  # from mass that this log is known to lack
     bounded: bool = True  # whether the log says anything of how far an unseen return could lie
-    paired: bool = False  # a difference, whose two sides were judged apart: its own error may rightly be 0
+    vouched: bool = False  # whether the verdict is left to others, as a difference leaves it to its two sides
+    unpaired: float = 0.0  # the part of `stderr` that no episode's influence accounts for
 
     def margins(self, confidence_level: float) -> Shift:
         """The distance to each end: the known shift, plus the sampling margin and the chance shift in quadrature."""
@@ -65,13 +66,15 @@ class Doubt(NamedTuple):
 
     def verdict(self) -> Verdict:
         """`reliable` needs enough effective episodes, and an interval that does not rest mostly on the unseen."""
-        if self.paired:
+        if self.vouched:
             return "reliable"
         margin, ess = 1.96 * self.stderr, self.ess * (1 + 1e-9)
         if not (self.bounded and math.isfinite(margin) and ess >= SOME_ESS and max(self.missing) <= 3 * margin):
             return "unreliable"
         # A chance shift is a worst case that is seldom near the truth, so it counts half.
-        settled = all(missing + unlucky / 2 <= margin for missing, unlucky in zip(self.missing, self.unlucky, strict=True))
+        settled = all(
+            missing + unlucky / 2 <= margin for missing, unlucky in zip(self.missing, self.unlucky, strict=True)
+        )
         shortcomings = (not settled) + (ess < ENOUGH_ESS)
         return "reliable" if shortcomings == 0 else "doubtful" if shortcomings == 1 else "unreliable"
 

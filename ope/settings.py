@@ -12,7 +12,8 @@ from ope.targets import Target
 from ope_datasets.schema import Columns
 
 IMPORTANCE = ("is", "pdis", "wis", "wpdis")
-ESTIMATORS = (*IMPORTANCE, "psis", "dm", "dr", "wdr", "mis", "mdr", "auto")
+MODELLED = ("dm", "dr", "wdr", "mis", "mdr", "auto")
+ESTIMATORS = (*IMPORTANCE, "psis", *MODELLED)
 
 
 @dataclass
@@ -50,6 +51,9 @@ class Settings:
             finite = len(ends) == 2 and all(_is_number(end) and math.isfinite(end) for end in ends)
             self._require("reward_range", finite and ends[0] <= ends[1], "(lowest, highest) reward of one step")
             self.reward_range = float(ends[0]), float(ends[1])
+        if self.model is not None:
+            usable = hasattr(self.model, "fit") or (isinstance(self.model, str) and self.model == "auto")
+            self._require("model", usable, 'a scikit-learn regressor, or "auto"')
         if self.estimators is not None:
             self.estimators = (self.estimators,) if isinstance(self.estimators, str) else tuple(self.estimators)
             known = bool(self.estimators) and all(name in ESTIMATORS for name in self.estimators)

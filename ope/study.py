@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
 from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ope.blocks import Layout
 from ope.candidate import Candidate, Logged, Reading
-from ope.diagnostics.findings import about_log, about_range
+from ope.diagnostics.findings import about_log, about_range, about_unseen
 from ope.diagnostics.summary import Diagnostics
 from ope.engines import open_log
-from ope.estimate import Finding
+from ope.estimate import Bias, Finding, Verdict
 from ope.estimators.assisted import Assistant
 from ope.estimators.importance import possible_rewards, unweighted
 from ope.estimators.result import Result
+from ope.modelling import Modeller
 from ope.passes import LOGGED, Part, Tally
 from ope.report import Report
 from ope.settings import ESTIMATORS, Settings
-from ope.targets import Target, action_probabilities, as_policy
+from ope.targets import Target, action_probabilities, as_policy, has_density
 from ope_datasets.checks import Log
 from ope_datasets.schema import ROLES, VECTOR_ROLES
 from ope_datasets.table import Rule
@@ -65,13 +68,41 @@ class Study:
     ) -> None:
         self.settings = settings
         parts, self.roles = open_log(logs, settings.columns, settings.horizon, {*_needed(settings, targets), *keep})
+        self._may_lack_weights = set(settings.estimators or ()) <= {"dm", "auto"}
         known = settings.behavior is not None or "behavior_prob" in self.roles or "behavior_logprob" in self.roles
-        self.has_weights = known or not (settings.allows("dm") and not settings.asks_for(*set(ESTIMATORS) - {"dm"}))
-        self.source = parts.map(partial(_prepare, settings, self.has_weights))
+        self._has_weights = known or not self._may_lack_weights
+        self.source = parts.map(partial(_prepare, settings, self._has_weights))
+        self._modeller = Modeller(self.source.map(attrgetter("layout")), self.roles, settings)
 
-    def run(self, targets: Mapping[str, Target]) -> dict[str, Analysis]:
-        """Evaluate all the targets in the same two passes."""
-        candidates = [self._candidate(name, target) for name, target in targets.items()]
+    def run(self, targets: Mapping[str, Target], *, eager: bool = False) -> dict[str, Analysis]:
+        """Evaluate all the targets in the same two passes.
+
+        The passes are run again if a model turns out to need more memory or, if `eager`, to be needed at all.
+        """
+        candidates = {name: self._candidate(name, target) for name, target in targets.items()}
+        analyses = self._analyse(candidates)
+        better = {name: self._better(candidates[name], analysis, eager) for name, analysis in analyses.items()}
+        for name, assistant in better.items():
+            candidates[name].assistant = assistant or candidates[name].assistant
+        return self._analyse(candidates) if any(better.values()) else analyses
+
+    def _candidate(self, name: str, target: Target) -> Candidate:
+        settings = self.settings
+        modelled = self._may_lack_weights and (settings.model is not None or settings.estimators is not None)
+        weighs = self._has_weights and not (modelled and not has_density(target))
+        assistant = self._modeller.assistant(name, target, eager=not weighs)
+        if not weighs and not assistant:
+            self.source.reduce(lambda part: action_probabilities(part.layout.log.table, None, "behavior").highest)
+        return Candidate(name, target, settings, self.source if weighs or not assistant else None, assistant)
+
+    def _better(self, candidate: Candidate, analysis: Analysis, eager: bool) -> Assistant | None:
+        if candidate.assistant:
+            return candidate.assistant.refined(analysis.tally)
+        wasteful = analysis.diagnostics.ess < _WASTEFUL * analysis.tally.facts.units
+        return self._modeller.assistant(candidate.name, candidate.target, eager=True) if eager and wasteful else None
+
+    def _analyse(self, by_name: dict[str, Candidate]) -> dict[str, Analysis]:
+        candidates = list(by_name.values())
         parts = self.source.map(lambda part: Part(part.layout, [each.filler(part) for each in candidates]))
         with np.errstate(over="ignore", invalid="ignore"):  # plain estimates may overflow, and then say so
             tally = Tally(parts, lambda facts: [column for each in candidates for column in each.columns(facts)])
@@ -80,17 +111,14 @@ class Study:
             behavior = unweighted(tally, "behavior", LOGGED, rewards, bounded)
             return {
                 name: self._qualified(candidate.read(tally, rewards, bounded), behavior, tally)
-                for name, candidate in zip(targets, candidates, strict=True)
+                for name, candidate in by_name.items()
             }
-
-    def _candidate(self, name: str, target: Target) -> Candidate:
-        assistant = Assistant(name) if "q_value" in self.roles else None
-        return Candidate(name, target, self.settings, self.source if self.has_weights else None, assistant)
 
     def _qualified(self, reading: Reading, behavior: Result, tally: Tally) -> Analysis:
         """Hold each flaw that was found against the results that it touches."""
         results, settings, facts = reading.results, self.settings, tally.facts
         findings = [*reading.findings, *about_log(facts, behavior.doubt.bounded)]
+        findings += getattr(settings.behavior, "findings", []) if not math.isnan(reading.diagnostics.ess) else []
         for finding in findings:
             if limits := _LIMITS.get(finding.code):
                 results = {name: result.at_best(*limits) for name, result in results.items()}
@@ -103,14 +131,20 @@ class Study:
             results |= {name: results[name].at_best(verdict="doubtful") for name in outside[0]}
             best = best.at_best(verdict="doubtful") if best.name in outside[0] else best
             findings.append(outside[1])
+        if best.verdict() != "reliable" and not any(finding.code in _EXPLAINS for finding in findings):
+            findings.append(about_unseen(reading.diagnostics, best.interval(settings.confidence_level)))
         return Analysis(results, best, behavior, reading.diagnostics, findings, tally, settings)
 
 
-_LIMITS: dict[str, Any] = {
+_WASTEFUL = 0.2  # an ESS below this share of the log is worth a fitted model's time
+_LIMITS: dict[str, tuple[Bias, Verdict]] = {
     "missing_support": ("biased", "doubtful"),
     "truncated": ("biased", "doubtful"),
     "excess_mass": ("unbiased", "unreliable"),
+    "fitted_behavior": ("consistent", "reliable"),
+    "miscalibrated": ("biased", "doubtful"),
 }
+_EXPLAINS = {*_LIMITS, "low_ess", "missing_mass", "no_spread", "clipped", "out_of_range"} - {"fitted_behavior"}
 
 
 def _needed(settings: Settings, targets: Iterable[Target] | None) -> set[str]:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ope.arrays import Floats
-from ope.policies import Policy, TabularPolicy
+from ope.policies import Deterministic, Policy, TabularPolicy
 from ope_datasets.checks import Probabilities, probabilities
 from ope_datasets.schema import LogError, missing_column
 from ope_datasets.table import ROUNDING, RULES, Table
@@ -25,7 +25,14 @@ def as_policy(given: Target) -> Any:
     """The policy behind a table, function or policy; None for a column or a constant."""
     if given is None or isinstance(given, str | Real):
         return None
-    return given if hasattr(given, "log_prob") else TabularPolicy(given)  # type: ignore[arg-type]
+    acts = hasattr(given, "log_prob") or (hasattr(given, "sample") and not hasattr(given, "shape"))
+    return given if acts else TabularPolicy(given)  # type: ignore[arg-type]
+
+
+def has_density(given: Target) -> bool:
+    """Whether importance weights exist: a deterministic continuous policy has none."""
+    policy = as_policy(given)
+    return policy is None or (hasattr(policy, "log_prob") and not isinstance(policy, Deterministic))
 
 
 def whole_distribution(policy: Any, obs: NDArray[Any]) -> Floats | None:
@@ -59,6 +66,8 @@ def action_probabilities(table: Table, given: Target, role: str) -> Probabilitie
     policy = as_policy(given)
     if hasattr(policy, "held_out_log_prob"):
         return _checked(table, policy.held_out_log_prob(table), role)
+    if not hasattr(policy, "log_prob"):
+        raise ValueError(f"The {role} policy has no `log_prob`, which importance weights need. Use estimators=['dm'].")
     obs, action = observations(table, policy), table.batch("action")
     log_probs = np.empty(len(obs))
     for rows in batches(len(obs)):

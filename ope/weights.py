@@ -16,8 +16,8 @@ class Weights(NamedTuple):
     log_peak: Floats
 
     @classmethod
-    def equal(cls, episodes: int) -> Weights:
-        return cls(np.broadcast_to(1.0, (episodes, 1)), np.zeros(1))
+    def equal(cls, episodes: int, steps: int = 1) -> Weights:
+        return cls(np.broadcast_to(1.0, (episodes, steps)), np.zeros(steps))
 
     @classmethod
     def from_ratios(cls, ratios: Floats) -> Weights:

@@ -47,10 +47,10 @@ class Episodes:
 
     def __init__(self, table: Table) -> None:
         self.table = table
-        self._bounds, self.order, self.first_step = find_episodes(table)
+        self.bounds, self.order, self.first_step = find_episodes(table)
         self._labels = table.series(table.name("episode")).array if "episode" in table else table.frame.index
-        self.starts = self._bounds[:-1]
-        self.lengths = self._bounds[1:] - self.starts
+        self.starts = self.bounds[:-1]
+        self.lengths = self.bounds[1:] - self.starts
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -59,9 +59,10 @@ class Episodes:
         """The frame's rows at `positions` in episode order: step t of episode i is at `starts[i] + t`."""
         return positions if self.order is None else self.order.take(positions, mode="clip")
 
-    def labels(self, episodes: Index) -> NDArray[Any]:
+    def labels(self, episodes: Index, role: str = "episode") -> NDArray[Any]:
         """The user's labels of some episodes; in a bandit log, their rows' index."""
-        return np.asarray(self._labels.take(self.rows(self.starts[episodes])))
+        labels = self._labels if role == "episode" else self.table.series(self.table.name(role)).array
+        return np.asarray(labels.take(self.rows(self.starts[episodes])))
 
     def attribute(self, role: str) -> NDArray[Any] | None:
         """Each episode's `cluster` code or `sample_weight`, if the log has them."""
@@ -90,11 +91,11 @@ class Episodes:
         table, at_end = self.table, {}
         for role in _ENDINGS:
             if role in table:
-                flags, last = table.flags(role), self.rows(self._bounds[1:] - 1)
+                flags, last = table.flags(role), self.rows(self.bounds[1:] - 1)
                 at_end[role] = flags[last]
                 if np.count_nonzero(flags) > np.count_nonzero(at_end[role]):
                     remedy = "Yet the episode goes on. Give the later rows a new episode label, or remove them."
-                    raise table.refusal(flags & ~self._marked(self._bounds[1:] - 1), table.name(role), remedy)
+                    raise table.refusal(flags & ~self._marked(self.bounds[1:] - 1), table.name(role), remedy)
         if not at_end:
             return None
         stopped = ~at_end["terminated"] if "terminated" in at_end else at_end["truncated"]
@@ -115,7 +116,7 @@ class Episodes:
 
     def _refuse_endings(self, bad: NDArray[np.bool_], fault: str, remedy: str) -> None:
         if bad.any():
-            last = int(self.rows(self._bounds[1:][bad][:1] - 1)[0])
+            last = int(self.rows(self.bounds[1:][bad][:1] - 1)[0])
             others = f" ({bad.sum():,} episodes are at fault; this is the first)" if bad.sum() > 1 else ""
             raise LogError(f"The episode that stops at {self.table.place(last)} {fault}{others}. {remedy}")
 

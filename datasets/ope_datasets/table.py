@@ -61,6 +61,7 @@ class Table:
         self.columns = dict(columns or {})
         self.header = frame.columns.tolist()
         self.names = locate(self.header, columns)
+        self._batches: dict[str, NDArray[Any]] = {}
 
     def __contains__(self, role: str) -> bool:
         return role in self.names
@@ -105,6 +106,11 @@ class Table:
 
     def batch(self, role: str) -> NDArray[Any]:
         """All the observations or actions, as policies receive them."""
+        if role not in self._batches:
+            self._batches[role] = self._checked_batch(role)
+        return self._batches[role]
+
+    def _checked_batch(self, role: str) -> NDArray[Any]:
         self.name(role)
         for name in self.names[role]:
             if (missing := self.series(name).isna().to_numpy()).any():

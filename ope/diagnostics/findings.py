@@ -95,6 +95,22 @@ def about_log(facts: Facts, bounded: bool) -> Iterator[Finding]:
         )
 
 
+def about_unseen(figures: Diagnostics, interval: tuple[float, float]) -> Finding:
+    """Why an estimate is not reliable, when nothing in particular is wrong."""
+    if math.isnan(figures.ess):
+        return Finding(
+            "model_only",
+            "The value rests on the model alone: its interval allows for sampling error, but not for a wrong model. "
+            "To check it with weights, log `behavior_prob` or pass behavior=ope.fit_behavior(logs).",
+        )
+    return Finding(
+        "unseen_episodes",
+        f"One episode holds {percent(figures.max_share_by_step.max())} of the weight. Others as heavy, with extreme "
+        f"returns, could have gone unlogged, and the interval ({interval[0]:.4g} to {interval[1]:.4g}) owes more to "
+        "them than to the standard error. Log more, or with a policy that leaves no action very unlikely.",
+    )
+
+
 def about_range(
     values: dict[str, float], facts: Facts, gamma: float, reward_range: tuple[float, float] | None
 ) -> tuple[list[str], Finding] | None:

@@ -63,7 +63,7 @@ def _largest(values: Floats, count: int) -> Floats:
 
 def _ranked(log_weights: Floats, labels: NDArray[Any]) -> tuple[Floats, NDArray[Any]]:
     # Ties, to within rounding, go by label, so that neither the order of the rows nor the blocks decide them.
-    ties = labels if labels.dtype != object else labels.astype(str)
+    ties = labels if labels.dtype != object else np.array([str(label) for label in labels])
     order = np.lexsort((ties, -log_weights.round(9)))[:NAMED]
     return log_weights[order], labels[order]
 

@@ -19,7 +19,7 @@ from ope.facts import Facts
 from ope.intervals import ENOUGH_ESS, Doubt, Shift, Unseen
 from ope.kernel import Term
 from ope.passes import LOGGED, Column, Sheet, Tally
-from ope.settings import Settings
+from ope.settings import MODELLED, Settings
 from ope.sums import ByStep, Extremes
 from ope.weights import Weights
 
@@ -37,7 +37,7 @@ def add_terms(sheet: Sheet, block: Block, owner: Hashable, weights: Weights) -> 
 
 def columns(owner: Hashable, facts: Facts, settings: Settings) -> list[Column]:
     terms = ("decision", "trajectory") if facts.longest > 1 else ("decision",)
-    kinds = (False, True) if settings.allows("is", "pdis", "dr", "wdr", "auto") else (False,)
+    kinds = (False, True) if settings.allows("is", "pdis", *MODELLED) else (False,)
     return [((owner, term), plain) for term in terms for plain in kinds]
 
 

@@ -40,11 +40,7 @@ class Result(NamedTuple):
     def verdict(self) -> Verdict:
         if not math.isfinite(self.value):
             return "unreliable"
-        verdicts = [self.doubt.verdict(), self.ceiling]
-        if self.anchor:
-            agrees = abs(self.value - self.anchor.value) <= 2 * self.anchor.doubt.stderr
-            verdicts += [self.anchor.verdict(), "reliable" if agrees else "doubtful"]
-        return worst(*verdicts)
+        return worst(self.doubt.verdict(), self.ceiling, self.anchor.verdict() if self.anchor else "reliable")
 
     def estimate(self, confidence_level: float) -> Estimate:
         low, high = self.interval(confidence_level)
@@ -53,20 +49,28 @@ class Result(NamedTuple):
     def at_best(self, bias: Bias = "unbiased", verdict: Verdict = "reliable") -> Result:
         return self._replace(bias=min(self.bias, bias, key=_BIASES.index), ceiling=worst(self.ceiling, verdict))
 
+    def renamed(self, name: str, reason: str) -> Result:
+        return self._replace(name=name, reason=reason)
+
     def traded_for(self, anchor: Result) -> Result:
-        return self._replace(anchor=anchor, bias="biased", doubt=self.doubt._replace(missing=Shift()))
+        """As a tamed form of `anchor`, which is reliable only while it stays within the anchor's sampling margin."""
+        agrees = abs(self.value - anchor.value) <= 2 * anchor.doubt.stderr
+        traded = self._replace(anchor=anchor, doubt=self.doubt._replace(missing=Shift()))
+        return traded.at_best("biased", "reliable" if agrees else "doubtful")
 
     def minus(self, other: Result, tally: Tally, name: str = "gain") -> Result:
         """The paired difference. What the log has not seen does not cancel, and neither does a poor verdict."""
         influence, ours, theirs = self.influence - other.influence, self.doubt, other.doubt
+        unpaired = math.hypot(ours.unpaired, theirs.unpaired)
         doubt = Doubt(
-            tally.stderr(influence),
+            math.hypot(tally.stderr(influence), unpaired),
             min(ours.ess, theirs.ess),
             tally.skewness(influence),
             ours.unlucky.either(theirs.unlucky.flipped()),
             ours.missing.plus(theirs.missing.flipped()),
             ours.bounded and theirs.bounded,
-            paired=True,
+            vouched=True,
+            unpaired=unpaired,
         )
         anchor = (self.anchor or self).minus(other.anchor or other, tally) if self.anchor or other.anchor else None
         difference = Result(name, self.value - other.value, influence, doubt, self.bias, self.verdict(), anchor)

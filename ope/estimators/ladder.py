@@ -1,0 +1,159 @@
+"""`auto`: a model's value, corrected by as few importance ratios as the log shows to be needed.
+
+Each rung adds the model's residuals, weighted by their own ratio and the 0, 2, 8, ... before it. A higher rung
+forgives the model a longer hidden memory, and is noisier; the top one uses every ratio, and is right whatever the
+model. The climb is Lepski's method (as in Su, Srinath and Krishnamurthy, 2020), softened by James-Stein shrinkage.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable
+
+import numpy as np
+
+from ope.arrays import Floats, accumulate, dot
+from ope.blocks import Block
+from ope.estimate import Finding
+from ope.estimators.importance import Weighted
+from ope.estimators.result import Result
+from ope.intervals import Doubt
+from ope.kernel import Term
+from ope.passes import LOGGED, Column, Sheet, Tally
+from ope.sums import ByStep
+from ope.weighing import Weighing
+from ope.weights import Weights
+
+ALARM = 3.5  # standard errors that it takes to overrule a model that seems right
+SUSPICION = 0.7  # and one that is known not to be
+_MEMORIES = 0, 2, 8, 32  # earlier ratios in each rung below the top one
+_LAGS = 1, 4, 16  # how many steps back the test of a model looks
+
+
+def memories(steps: int) -> tuple[int, ...]:
+    """Those that a log with episodes of up to so many steps can tell apart."""
+    return _MEMORIES[: 1 + sum(memory < steps - 1 for memory in _MEMORIES)]
+
+
+def columns(owner: Hashable, steps: int) -> list[Column]:
+    return [((owner, f"rung {memory}"), False) for memory in memories(steps)]
+
+
+def ratios_of(block: Block, weighing: Weighing) -> Floats:
+    """Each step's ratio, capped at e²⁰ so that no rung's product overflows."""
+    log_ratios = weighing.log_ratios(block)
+    return np.exp(np.minimum(log_ratios, 20.0, out=log_ratios), out=log_ratios)
+
+
+def add_rungs(
+    sheet: Sheet, block: Block, owner: Hashable, weighing: Weighing, ratios: Floats, values: Floats, steps: int
+) -> None:
+    """`values` are the discounted residuals, each times its own ratio."""
+    earlier, span = np.roll(ratios, 1, axis=1), 1
+    earlier[:, 0] = 1.0
+    for memory in memories(steps):
+        while span < memory:
+            earlier[:, span:] *= earlier[:, :-span].copy("K")
+            span *= 2
+        weights = Weights.from_values(block.held(earlier)) if memory else Weights.equal(*block.shape)
+        sheet.terms[owner, f"rung {memory}"] = Term(block.counted(weighing.capped(weights)), values)
+
+    def noise(tally: Tally) -> ByStep:
+        return ByStep(np.einsum("i,it->t", tally.totals[LOGGED].shares(block.logged)[:, 0], values * values))
+
+    sheet.notes[owner, "noise"] = noise
+
+
+def add_test(sheet: Sheet, owner: Hashable, ratios: Floats, residuals: Floats) -> None:
+    """Sum the residuals' products with Σ (ratio − 1) over recent steps, and those products' squares.
+
+    Their mean is the model's bias to first order, and no product of ratios adds noise to it.
+    """
+
+    def products(_: Tally) -> Floats:
+        before = accumulate(np.add, ratios - 1) - (ratios - 1)
+        sums = np.empty((2, len(_LAGS)))
+        for index, lag in enumerate(_LAGS):
+            recent = before.copy("K")
+            recent[:, lag:] -= before[:, :-lag]
+            recent *= residuals
+            sums[:, index] = recent.sum(), np.einsum("it,it", recent, recent)
+        return sums
+
+    sheet.notes[owner, "test"] = products
+
+
+def test_score(tally: Tally, owner: Hashable) -> float:
+    """How many standard errors the residuals are from ignoring the past, as they would if the state were all seen."""
+    totals, squares = tally.notes[owner, "test"]
+    rounding = (1e-6 * (tally.facts.highest_reward - tally.facts.lowest_reward)) ** 2 * tally.facts.rows + 1e-300
+    return float((np.abs(totals) / np.sqrt(squares + rounding)).max())
+
+
+def climb(weighted: Weighted, foot: Result, base: Result, top: Result, threshold: float) -> tuple[Result, Floats]:
+    """From `foot`, move towards each rung by 1 − (threshold / z)², z being their paired distance, if that is positive.
+
+    The rungs add to `base`. Returns the blend, with its sampling error only, and the share of each rung in it.
+    """
+    tally, owner = weighted.tally, weighted.owner
+    keys = [key for key, _ in columns(owner, tally.facts.longest)]
+    values = np.array([foot.value, *(base.value + tally.totals[key].normalized for key in keys), top.value])
+    influences = np.array([foot.influence, *(base.influence + tally.influence(key) for key in keys), top.influence])
+    covariance, noise = tally.covariance(influences), tally.notes[owner, "noise"].sums
+    rungs = np.eye(len(values))
+    mix = rungs[0]
+    for index, key in enumerate([*keys, (owner, "residual")], 1):
+        step = rungs[index] - mix
+        # A few heavy episodes can have small residuals by luck: believe no less than the typical residual implies.
+        seen, expected = tally.stderr(tally.influence(key)) ** 2, dot(noise, tally.totals[key].sums.concentration)
+        variance = max(step @ covariance @ step, 0.0) * (max(1.0, expected / seen) if seen else 1.0)
+        if (gap := (step @ values) ** 2) > threshold**2 * variance:
+            mix = mix + step * (1 - threshold**2 * variance / gap)
+    return foot._replace(value=float(mix @ values), influence=mix @ influences), mix
+
+
+def steadied(blend: Result, plain: Result, tally: Tally) -> Result:
+    """The mix of least variance with plain sampling, if they agree. In one step, it can beat a model of skewed rewards."""
+    gap, step = plain.value - blend.value, plain.influence - blend.influence
+    variance, covariance = tally.covariance(np.array([step, blend.influence]))[0]
+    share = min(max(-covariance / variance, 0.0), 1.0) if gap**2 < 4 * variance < math.inf else 0.0
+    return (
+        blend._replace(value=blend.value + float(share * gap), influence=blend.influence + share * step)
+        if share
+        else blend
+    )
+
+
+def as_auto(blend: Result, mix: Floats, weighted: Weighted, wdr: Result, model: str) -> Result:
+    """Give the blend an interval that holds whatever the model, and the verdict that the weights alone have earned.
+
+    A test that finds no hidden state does not prove that there is none.
+    """
+    tally, best = weighted.tally, weighted.best()
+    anchor = best
+    if wdr.doubt.stderr < best.doubt.stderr:
+        shifts = {"unlucky": weighted.wpdis.doubt.unlucky, "missing": weighted.wpdis.doubt.missing}
+        anchor = wdr._replace(doubt=wdr.doubt._replace(**shifts, vouched=True))
+    if not weighted.profile.alive[-1]:
+        anchor = best
+    doubt = Doubt(tally.stderr(blend.influence), best.doubt.ess, bounded=best.doubt.bounded, vouched=True)
+    if mix[0] == 1:
+        reason = f"It is {model}: no longer product of ratios disagrees with it."
+    else:
+        needed = [*(f"the last {memory + 1} ratios" for memory in memories(tally.facts.longest)), "all the ratios"]
+        reason = f"It is {model}, moved {1 - mix[0]:.0%} of the way to its correction by {needed[mix[1:].argmax()]}."
+    reason += " The interval also covers that of the weights alone."
+    return Result("auto", blend.value, blend.influence, doubt, "biased", best.verdict(), anchor, reason)
+
+
+def disagreement(model: Result, wdr: Result, tally: Tally) -> Finding | None:
+    gap, error = model.value - wdr.value, tally.stderr(model.influence - wdr.influence)
+    if wdr.verdict() == "unreliable" or abs(gap) <= ALARM * math.hypot(error, model.doubt.unpaired) + 1e-9 * abs(
+        wdr.value
+    ):
+        return None
+    return Finding(
+        "estimators_disagree",
+        f"The model's value, {model.value:.4g}, and wdr, {wdr.value:.4g}, differ by more than their errors allow. "
+        "That is a sign of hidden state, or of a model too simple: add to `obs` what the outcomes depend on.",
+    )

@@ -1,0 +1,92 @@
+"""Estimators on a model fitted by regression."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ope.blocks import Block, Layout
+from ope.estimate import Finding
+from ope.estimators import doubly_robust, ladder
+from ope.estimators.assisted import Assistant, Fill, Found
+from ope.estimators.importance import Weighted
+from ope.estimators.result import Result
+from ope.intervals import student_quantile
+from ope.models.fitted_q import Transitions, with_features, with_regressor
+from ope.models.labels import FOLDS
+from ope.passes import LOGGED, Column, Sheet, Tally
+from ope.weighing import Weighing
+from ope_datasets.checks import Log
+
+
+class FittedQ(Assistant):
+    """Cross-fitted on a log in memory, with `regressor` or, given None, with our own features."""
+
+    def __init__(
+        self, name: Hashable, log: Log, target: Any, regressor: Any, gamma: float, horizon: int | None, seed: int
+    ) -> None:
+        super().__init__(name)
+        data, self.steps = Transitions(log, target, seed), int(log.lengths.max())
+        horizon = horizon or self.steps
+        if regressor is None:
+            fit = with_features(data, gamma, horizon, seed)
+        else:
+            fit = with_regressor(data, regressor, gamma, horizon, seed)
+        self._q, self._v = np.zeros((2, len(log.table.frame)))
+        self._q[data.rows], self._v[data.rows] = fit.q, fit.v
+
+        # Each fold's fit left out one group of episodes: a jackknife, widened for its few degrees of freedom.
+        self.fit_error = float(fit.values.std()) * math.sqrt(FOLDS - 1) * student_quantile(0.95, FOLDS - 1) / 1.96
+        reach = (gamma ** np.arange(horizon)).sum()
+        low, high = min(log.reward.low, 0) * reach, max(log.reward.high, 0) * reach
+        self.diverged = not (np.abs(fit.values - (low + high) / 2) <= high - low).all()
+        residuals = data.reward + gamma * data.continues * fit.v[data.following(np.arange(len(fit.v)))] - fit.q
+        self.convergence = Finding(
+            "model_diverged" if self.diverged else "fitted_model",
+            f"Fitted Q evaluation {'diverged' if self.diverged else 'stayed in range'} over {horizon:,} steps back: "
+            f"its {FOLDS} fits give {fit.values.min():.4g} to {fit.values.max():.4g}, and held-out Bellman residuals "
+            f"have mean {residuals.mean():.2g} and spread {residuals.std():.2g}. "
+            + ("Try a smoother `model`, or a shorter `horizon`." if self.diverged else "Compare another `model`."),
+        )
+
+    def filler(self, layout: Layout) -> Fill:
+        def fill(block: Block, sheet: Sheet, weighings: Mapping[Hashable, Weighing]) -> None:
+            delta = self.add_values(block, sheet, weighings, block.take(self._q), block.take(self._v))
+            for owner, weighing in weighings.items():
+                ratios = ladder.ratios_of(block, weighing)
+                ladder.add_rungs(sheet, block, owner, weighing, ratios, ratios * delta, self.steps)
+
+        return fill
+
+    def columns(self, owners: list[Hashable]) -> list[Column]:
+        return super().columns(owners) + [column for owner in owners for column in ladder.columns(owner, self.steps)]
+
+    def direct(self, tally: Tally) -> Found:
+        start = self.start(tally)
+        doubt = start.doubt._replace(
+            stderr=math.hypot(start.doubt.stderr, self.fit_error),
+            unpaired=self.fit_error,
+            bounded=start.doubt.bounded and tally.extremes[LOGGED].spread,
+        )
+        dm = start._replace(doubt=doubt).at_best("biased", "unreliable" if self.diverged else "doubtful")
+        return {"dm": dm}, [self.convergence]
+
+    def assisted(self, weighted: Weighted, direct: dict[str, Result]) -> Found:
+        dm, results = direct["dm"], doubly_robust.results(weighted, self.start(weighted.tally))
+        if self.diverged:
+            best = weighted.best()
+            return results | {"auto": best.renamed("auto", f"It is {best.name}: the fitted model diverged.")}, []
+        blend, mix = ladder.climb(weighted, dm, dm, results["wdr"], THRESHOLD)
+        auto = ladder.as_auto(blend, mix, weighted, results["wdr"], "a fitted model")
+        unpaired = float(mix[0]) * self.fit_error
+        doubt = auto.doubt._replace(stderr=math.hypot(auto.doubt.stderr, unpaired), unpaired=unpaired)
+        finding = ladder.disagreement(dm, results["wdr"], weighted.tally)
+        if finding:
+            results["dm"] = dm.at_best(verdict="unreliable")
+        return results | {"auto": auto._replace(doubt=doubt)}, [finding] if finding else []
+
+
+THRESHOLD = 2.0

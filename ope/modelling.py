@@ -1,0 +1,119 @@
+"""Which model, if any, assists the evaluation of a target."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ope.arrays import Floats
+from ope.blocks import Layout
+from ope.engines.memory import InMemory
+from ope.estimators.assisted import Assistant
+from ope.estimators.marginal import Tabular
+from ope.estimators.regression import FittedQ
+from ope.facts import Facts
+from ope.merging import Source
+from ope.models.counts import Coding, Counts, count_halves
+from ope.models.labels import Vocabulary, is_discrete, seed_of
+from ope.settings import MODELLED, Settings
+from ope.targets import Target, as_policy, batches, whole_distribution
+
+CHEAP_TABLE, LARGEST_TABLE = 5_000_000, 100_000_000  # states × actions × steps, unasked and when asked for
+CHEAP_STEPS = 2_000
+CHEAP_FIT = 200_000  # rows, for fitted Q evaluation unasked
+CHEAP_DIMENSIONS = 64
+
+
+class Modeller:
+    """Keeps the counts, which serve every target."""
+
+    def __init__(self, layouts: Source[Layout], roles: Collection[str], settings: Settings) -> None:
+        self.layouts, self.roles, self.settings = layouts, roles, settings
+        self._survey: tuple[Facts, float, int, Vocabulary | None] | None = None
+        self._counts: dict[tuple[int, int, bool], tuple[Coding, tuple[Counts, Counts]]] = {}
+
+    def assistant(self, name: Hashable, target: Target, eager: bool) -> Assistant | None:
+        """The user's regressor or columns, or else a table. If `eager`, our own regression too, where it is cheap."""
+        settings, policy = self.settings, as_policy(target)
+        if not settings.allows(*MODELLED):
+            return None
+        needed = settings.model is not None or settings.asks_for(*set(MODELLED) - {"auto"})
+        has_columns = "q_value" in self.roles or "state_value" in self.roles
+        if has_columns and settings.model is None and not settings.asks_for("mis", "mdr"):
+            return Assistant(name)
+        if policy is not None and "obs" in self.roles and "action" in self.roles:
+            if settings.model is None and (tabular := self._tabular(name, policy, needed, remembers=False)):
+                return tabular
+            wanted = needed or ((eager or settings.asks_for("auto")) and self._cheap_fit(policy))
+            if (
+                wanted
+                and not settings.asks_for("mis", "mdr")
+                and (hasattr(policy, "sample") or hasattr(policy, "probs"))
+            ):
+                return self._fitted(name, policy)
+        if needed:
+            raise ValueError(
+                "A model needs the columns `obs` and `action`, and a `target` that has `probs` or `sample`: a table, a "
+                "function or a policy. `mis` and `mdr` also need discrete observations, no `model`, and at most "
+                f"{LARGEST_TABLE:,} states × actions × steps. Or give your own model, as `q_value` and `state_value`."
+            )
+        return None
+
+    def _tabular(self, name: Hashable, policy: Any, needed: bool, remembers: bool) -> Tabular | None:
+        if not hasattr(policy, "probs"):
+            return None
+        self._survey = self._survey or self.layouts.reduce(_survey)
+        facts, sample_weight, continuous, observations = self._survey
+        if continuous or observations is None or (first := whole_distribution(policy, observations.values[:1])) is None:
+            return None
+        seed, actions, steps = seed_of(self.settings.rng), first.shape[1], self.settings.horizon or facts.longest
+        first_action = getattr(policy, "action_start", 0)
+        coding = Coding(observations, actions, first_action, facts, sample_weight / facts.episodes, seed, remembers)
+        size = coding.states * actions * steps
+        if size > LARGEST_TABLE or (not needed and (size > CHEAP_TABLE or steps > CHEAP_STEPS)):
+            return None
+        if (key := (actions, first_action, remembers)) not in self._counts:
+            self._counts[key] = coding, self.layouts.reduce(partial(count_halves, coding=coding))
+        table = np.repeat(_table(policy, observations), coding.states // len(observations), axis=0)
+        extend = None if remembers else partial(self._tabular, name, policy, needed, remembers=True)
+        return Tabular(name, *self._counts[key], table, self.settings.gamma, self.settings.horizon, extend)
+
+    def _cheap_fit(self, policy: Any) -> bool:
+        if not isinstance(self.layouts, InMemory):
+            return False
+        layout = self.layouts.part
+        obs = layout.log.table.batch("obs")
+        probs = whole_distribution(policy, obs[:1])
+        actions = 1 if probs is None else probs.shape[1]
+        small = layout.rows <= CHEAP_FIT and np.size(obs[0]) <= CHEAP_DIMENSIONS and np.size(obs[0]) * actions <= 400
+        return bool(small and obs.dtype.kind in "biuf" and Facts.of(layout).units >= 20)
+
+    def _fitted(self, name: Hashable, policy: Any) -> FittedQ:
+        if not isinstance(self.layouts, InMemory):
+            raise ValueError(
+                "Fitted Q evaluation needs the log in memory. Load a sample of its episodes, or fit a model yourself "
+                "and add its `q_value` and `state_value` columns."
+            )
+        settings = self.settings
+        regressor = None if isinstance(settings.model, str) else settings.model
+        log, seed = self.layouts.part.log, seed_of(settings.rng)
+        return FittedQ(name, log, policy, regressor, settings.gamma, settings.horizon, seed)
+
+
+def _survey(layout: Layout) -> tuple[Facts, float, int, Vocabulary | None]:
+    """A part's facts, its total sample weight, whether it is continuous, and if not its distinct observations."""
+    log = layout.log
+    obs, action = log.table.batch("obs"), log.table.batch("action")
+    discrete = is_discrete(obs) and is_discrete(action) and action.dtype.kind in "biuf" and action.size == len(action)
+    sample_weight = len(log) if log.sample_weights is None else float(log.sample_weights.sum())
+    return Facts.of(layout), sample_weight, int(not discrete), Vocabulary(obs) if discrete else None
+
+
+def _table(policy: Any, observations: Vocabulary) -> Floats:
+    table = np.concatenate(
+        [policy.probs(observations.values[rows]) for rows in batches(len(observations))], dtype=float
+    )
+    return table / table.sum(axis=1, keepdims=True)

@@ -1,0 +1,172 @@
+"""The logging policy, estimated from a log that did not record its probabilities."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from ope.arrays import Floats
+from ope.estimate import Finding
+from ope.models.labels import FOLDS, Vocabulary, check_folds, folds, is_discrete, seed_of
+from ope.models.learners import fitted, matrix
+from ope.policies import TabularPolicy
+from ope_datasets.checks import Episodes
+from ope_datasets.extras import needs_extra
+from ope_datasets.ordering import Index
+from ope_datasets.schema import Columns, LogError
+from ope_datasets.table import Table
+
+Predictor = Callable[[NDArray[Any]], Floats]
+"""From a batch of observations to each action's probability."""
+
+
+def fit_behavior(logs: Any, classifier: Any = None, *, rng: Any = 0, columns: Columns | None = None) -> FittedBehavior:
+    """Estimate the logging policy from a log's `obs` and discrete `action`, to pass to `evaluate` as `behavior=`.
+
+    By default, discrete observations are counted, and others go to whichever of logistic regression and gradient
+    boosting predicts held-out actions better. `classifier` may be any scikit-learn classifier with `predict_proba`.
+    The estimates are only as good as the assumption that `obs` holds all that the decisions depended on.
+    """
+    from ope_datasets.files import as_frame, read_logs
+
+    if isinstance(logs, str | os.PathLike):
+        logs, columns = read_logs(logs, columns=columns), None
+    table, seed = Table(as_frame(logs), columns), seed_of(rng)
+    obs, action = table.batch("obs"), table.batch("action")
+    if not is_discrete(action):
+        raise LogError(
+            "`fit_behavior` needs discrete actions, and these are continuous. Group them into a few levels, or use "
+            "estimators=['dm'], which needs no behavior probabilities."
+        )
+    # Tuples of whole numbers that seldom repeat, such as ages and counts, are measurements all the same.
+    countable = is_discrete(obs) and (obs.ndim == 1 or obs.dtype == object or 5 * len(Vocabulary(obs)) <= len(obs))
+    choices = [classifier] if classifier is not None or countable else _default_classifiers()
+    return min((FittedBehavior(table, choice, seed) for choice in choices), key=lambda fit: fit.log_loss)
+
+
+class FittedBehavior:
+    """A policy fitted once for each fold of the episodes. Each row is weighed by the fit that did not see it.
+
+    Attributes:
+        actions: The logged actions, in the order of the columns of `probs`.
+        log_loss: On held-out rows.
+        calibration: For each tenth of the held-out probabilities, their mean and how often the action was taken.
+        calibrated: Whether no tenth is off by more than 0.03 and four standard errors.
+    """
+
+    def __init__(self, table: Table, classifier: Any, seed: int) -> None:
+        obs, action, fold = table.batch("obs"), table.batch("action"), folds(Episodes(table), seed)
+        check_folds(fold)
+        self._actions, self._seed, self._floor = Vocabulary(action), seed, 1 / (len(obs) + 1)
+        self.actions, taken = self._actions.values, self._actions.positions(action)
+        weight = table.numbers("sample_weight").values if "sample_weight" in table else None
+        self._fits = [
+            _fit(classifier, obs[seen], taken[seen], len(self.actions), None if weight is None else weight[seen], seed)
+            for seen in (fold != held_out for held_out in range(FOLDS))
+        ]
+        predicted = self._held_out(obs, fold)
+        predicted /= predicted.sum(axis=1, keepdims=True)
+        self.log_loss = -float(np.log(predicted[np.arange(len(obs)), taken]).mean())
+        self.calibration = _calibration(predicted, taken)
+        gap = (self.calibration["observed"] - self.calibration["predicted"]).abs()
+        self.calibrated = not ((gap > 0.03) & (gap > 4 * self.calibration["stderr"])).any()
+        self._worst_gap = float(gap[(gap / self.calibration["stderr"]).idxmax()])
+
+    def probs(self, obs: ArrayLike) -> Floats:
+        """The mean of the folds' fits."""
+        total: Floats = np.sum([np.maximum(fit(np.asarray(obs)), self._floor) for fit in self._fits], axis=0)
+        return total / total.sum(axis=1, keepdims=True)
+
+    def log_prob(self, obs: ArrayLike, action: ArrayLike) -> Floats:
+        return self._of_taken(self.probs(obs), np.asarray(action))
+
+    def sample(self, obs: ArrayLike, rng: Any) -> NDArray[Any]:
+        return self.actions[TabularPolicy(self.probs).sample(obs, rng)]
+
+    def held_out_log_prob(self, table: Table) -> Floats:
+        """Of each logged action, by the fit that did not see its episode."""
+        return self._of_taken(
+            self._held_out(table.batch("obs"), folds(Episodes(table), self._seed)), table.batch("action")
+        )
+
+    @property
+    def findings(self) -> list[Finding]:
+        assumed = Finding(
+            "fitted_behavior",
+            f"The behavior probabilities are estimates (held-out log loss {self.log_loss:.3g}). If the decisions "
+            "depended on anything that `obs` lacks, the values are biased, and no check of the log can show it: see "
+            "ope.sensitivity.",
+        )
+        off = Finding(
+            "miscalibrated",
+            f"The fitted probabilities are off by {self._worst_gap:.2f} on held-out episodes (see `.calibration`). "
+            "Try another classifier, or wrap this one in scikit-learn's CalibratedClassifierCV.",
+        )
+        return [assumed] if self.calibrated else [assumed, off]
+
+    def _held_out(self, obs: NDArray[Any], fold: Index) -> Floats:
+        predicted = np.empty((len(obs), len(self.actions)))
+        for held_out in np.unique(fold):
+            predicted[fold == held_out] = self._fits[held_out](obs[fold == held_out])
+        return np.maximum(predicted, self._floor)  # an action that was taken was not impossible
+
+    def _of_taken(self, predicted: Floats, action: NDArray[Any]) -> Floats:
+        taken = self._actions.positions(action)
+        return np.where(taken < 0, -np.inf, np.log(predicted[np.arange(len(taken)), taken]))
+
+
+def _fit(classifier: Any, obs: NDArray[Any], taken: Index, actions: int, weight: Any, seed: int) -> Predictor:
+    if classifier is None:
+        return _counts(obs, taken, actions, weight)
+    if taken.min() == taken.max():
+        return lambda obs: np.tile(np.arange(actions) == taken[0], (len(obs), 1)).astype(float)
+    model = fitted(classifier, matrix(obs), taken, weight, seed)
+
+    def predict(obs: NDArray[Any]) -> Floats:
+        predicted = np.zeros((len(obs), actions))
+        predicted[:, model.classes_] = model.predict_proba(matrix(obs))
+        return predicted
+
+    return predict
+
+
+def _counts(obs: NDArray[Any], taken: Index, actions: int, weight: Any) -> Predictor:
+    """(n(s, a) + 1) / (n(s) + 1): the frequency once the held-out row is counted too.
+
+    It is the reciprocal that enters a weight, and this one's is all but unbiased; any other's bias would compound.
+    """
+    states = Vocabulary(obs)
+    cells = states.positions(obs) * actions + taken
+    counts = np.bincount(cells, None if weight is None else weight / weight.mean(), (len(states) + 1) * actions)
+    counts = counts.reshape(-1, actions)  # its last row, of zeros, serves observations never seen
+    table = (counts + 1) / (counts.sum(axis=1, keepdims=True) + 1)
+    return lambda obs: table[states.positions(obs)]
+
+
+def _default_classifiers() -> list[Any]:
+    with needs_extra("learn"):
+        from sklearn.ensemble import HistGradientBoostingClassifier
+        from sklearn.linear_model import LogisticRegression
+        from sklearn.pipeline import make_pipeline
+        from sklearn.preprocessing import StandardScaler
+
+    return [
+        make_pipeline(StandardScaler(), LogisticRegression(max_iter=500)),
+        HistGradientBoostingClassifier(max_iter=60, max_leaf_nodes=8, min_samples_leaf=50, early_stopping=False),
+    ]
+
+
+def _calibration(predicted: Floats, taken: Index) -> pd.DataFrame:
+    tenth = np.minimum(predicted * 10, 9).astype(np.intp)
+    pairs, total, variance = (
+        np.bincount(tenth.ravel(), None if values is None else values.ravel(), 10)
+        for values in (None, predicted, predicted * (1 - predicted) + 1e-12)
+    )
+    hits = np.bincount(tenth[np.arange(len(taken)), taken], minlength=10)
+    sums = pd.DataFrame({"predicted": total, "observed": hits, "stderr": np.sqrt(variance)})[pairs > 0]
+    return sums.div(pairs[pairs > 0], axis=0).assign(pairs=pairs[pairs > 0]).rename_axis("tenth")

@@ -1,0 +1,73 @@
+"""Discrete observations and actions as positions, and episodes as folds."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ope_datasets.checks import Episodes
+from ope_datasets.ordering import Index
+from ope_datasets.schema import LogError
+
+FOLDS = 5
+
+
+def is_discrete(values: NDArray[Any]) -> bool:
+    """Whether a batch holds labels, or tuples of them, rather than measurements."""
+    return values.ndim <= 2 and (values.dtype.kind != "f" or (not (values[:64] % 1).any() and not (values % 1).any()))
+
+
+class Vocabulary:
+    """The distinct values of a batch, sorted, so that neither row order nor partitions decide their positions."""
+
+    def __init__(self, values: NDArray[Any]) -> None:
+        distinct = _index(values).unique()
+        self._index = distinct[distinct.astype(str).argsort()] if "mixed" in _kind(distinct) else distinct.sort_values()
+        self.values = np.asarray(self._index if values.ndim == 1 else self._index.to_frame(), dtype=values.dtype)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def merge(self, other: Vocabulary) -> Vocabulary:
+        return Vocabulary(np.concatenate([self.values, other.values]))
+
+    def positions(self, values: NDArray[Any]) -> Index:
+        """Of each value; −1 for one that is not here."""
+        return self._index.get_indexer(_index(values))
+
+
+def _index(values: NDArray[Any]) -> pd.Index[Any]:
+    return pd.Index(values, copy=False) if values.ndim == 1 else pd.MultiIndex.from_arrays(list(values.T))
+
+
+def _kind(index: pd.Index[Any]) -> str:
+    return "tuples" if isinstance(index, pd.MultiIndex) else index.inferred_type
+
+
+def seed_of(rng: Any) -> int:
+    return int(np.random.default_rng(rng).integers(2**31))
+
+
+def episode_hashes(episodes: Episodes, seed: int, by_cluster: bool = True) -> NDArray[np.uint64]:
+    """A hash of the seed and of each episode's cluster, or else its own label. Folds are its remainders."""
+    role = "cluster" if by_cluster and "cluster" in episodes.table else "episode"
+    labels = episodes.labels(np.arange(len(episodes)), role)
+    hashes = pd.util.hash_array(labels.astype(np.int64) if labels.dtype.kind in "iu" else labels, categorize=False)
+    return pd.util.hash_array(hashes + np.uint64(seed))
+
+
+def folds(episodes: Episodes, seed: int) -> Index:
+    """Each row's fold."""
+    fold = np.empty(len(episodes.table.frame), np.intp)
+    fold[episodes.rows(np.arange(len(fold)))] = np.repeat(
+        episode_hashes(episodes, seed) % FOLDS, np.diff(episodes.bounds)
+    )
+    return fold
+
+
+def check_folds(fold: Index) -> None:
+    if fold.min() == fold.max():
+        raise LogError("Cross-fitting holds out whole episodes (or clusters), and this log has too few. Log more.")

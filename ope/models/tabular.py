@@ -1,0 +1,98 @@
+"""A target's values and visits in a tabular model: one table of rewards and of moves, pooled over all the steps."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ope.arrays import Floats, reciprocal
+from ope.models.counts import Counts
+from ope.models.shrinkage import Pool, Rewards
+from ope_datasets.ordering import Index
+
+_FURTHEST = 20  # times the longest logged episode
+_MOST_PAIRED = 2000  # states for which a table of all pairs is worth its memory
+
+
+class TabularModel:
+    """`target` is states × actions. The model has one more state, the end, which is worth 0."""
+
+    def __init__(self, counts: Counts, target: Floats, middle_reward: float) -> None:
+        self.counts, self.target = counts, target
+        self.rows = counts.rows.reshape(target.shape)
+        self.rewards = Rewards(counts.rewards.reshape(target.shape), self.rows, counts.squares, target)
+        self.reward = self.rewards.table + middle_reward
+        self.state_reward = (target * self.reward).sum(axis=1)
+        moved = counts.moves.sum(axis=1).reshape(target.shape)
+        self.moves = Pool(counts.moves, moved, float(moved.sum()), target)
+        own, self._to_grand = self.moves.under_target()
+        self._own = own.toarray() if 8 * own.nnz > own.shape[0] ** 2 or own.shape[0] < 100 else own
+
+    def values(self, gamma: float, steps: int) -> Floats:
+        """V[t] = r + γ P V[t + 1], back from V[steps] = 0: (steps + 1) × (states + 1)."""
+        values = np.zeros((steps + 1, len(self.target) + 1))
+        for t in reversed(range(steps)):
+            onward = self._own @ values[t + 1] + self._to_grand * (self.moves.grand @ values[t + 1])
+            values[t, :-1] = self.state_reward + gamma * onward
+        return values
+
+    def visits(self, steps: int) -> Floats:
+        """The chance that the target is in each state at each step: steps × states."""
+        visits, forward = np.empty((steps, len(self.target))), self._own.T
+        visits[0] = self.counts.starts / self.counts.starts.sum()
+        for t in range(1, steps):
+            visits[t] = (forward @ visits[t - 1] + self.moves.grand * (self._to_grand @ visits[t - 1]))[:-1]
+        return visits
+
+    def action_values(self, values: Floats, gamma: float) -> Floats:
+        """Q[s, a, t] = r(s, a) + γ E V[t + 1]."""
+        return self.reward[..., None] + gamma * self.moves.means(np.ascontiguousarray(values[1:].T))[0]
+
+
+class Plan:
+    """The target, run in the model for `horizon` steps, and the tables that a log of `steps` steps is held against.
+
+    Without a given horizon it is the log's. But a log that is `open_ended`, in which no episode was stopped, shows no
+    time limit: if the target's episodes last longer and still end, they are followed to their ends.
+    """
+
+    def __init__(self, model: TabularModel, gamma: float, steps: int, horizon: int | None, open_ended: bool) -> None:
+        visits = model.visits((horizon or steps) + 1)
+        self.horizon, self.outlasting = horizon or steps, 0.0
+        # A time limit stops many episodes at once, where the longest of those that ended by themselves stands alone.
+        if horizon is None and open_ended and model.counts.longest <= 2 < steps:
+            self.outlasting = float(visits[steps].sum())
+            if (
+                self.outlasting > 1e-3
+                and (over := (longer := model.visits(_FURTHEST * steps)).sum(axis=1) < 1e-3).any()
+            ):
+                visits, self.horizon = longer, int(over.argmax())
+        visits = visits[: self.horizon] * gamma ** np.arange(self.horizon)[:, None]
+        self.values = model.values(gamma, self.horizon)
+        self.value = float(visits[0] @ self.values[0, :-1])
+        self.occupancy: Floats = visits.sum(axis=0)
+
+        self._visits, self._onward = np.ascontiguousarray(visits.T), np.ascontiguousarray(self.values[1:].T)
+        self._pairs = self._visits @ self._onward.T if len(model.target) <= _MOST_PAIRED else None
+        expected, sums = model.moves.means(self._onward)
+        self.expected = np.ascontiguousarray(expected[..., :steps])  # E V[t + 1], by state, action and step
+        self.pooled_expected: Floats = np.einsum("sat,st->sa", expected, self._visits)
+
+        # How much shrinking the logged cells' rewards, and their moves, took from the value.
+        chosen, moved = self.occupancy[:, None] * model.target, model.moves.count
+        rewards = model.counts.rewards.reshape(chosen.shape) * reciprocal(model.rows) - model.rewards.table
+        moves = np.einsum("sat,st->sa", sums, self._visits) * reciprocal(moved) - self.pooled_expected
+        self.shrinkage = (
+            float((chosen * rewards)[model.rows > 0].sum()),
+            gamma * float((model.target * moves)[moved > 0].sum()),
+        )
+        self.unlogged = float(chosen[model.rows == 0].sum())  # discounted decisions an episode
+        self.top_share = float((chosen / (model.rows + 1))[model.rows > 0].max())  # of one more row
+
+    def pooled(self, state: Index, following: Index) -> Floats:
+        """Σ_t γᵗ P(state at t) V[t + 1](following)."""
+        if self._pairs is not None:
+            return np.asarray(self._pairs.take(state * self._pairs.shape[1] + following))
+        total = np.zeros(state.shape)
+        for visits, onward in zip(self._visits.T, self._onward.T, strict=True):
+            total += visits[state] * onward[following]
+        return total
