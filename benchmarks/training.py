@@ -49,7 +49,7 @@ def update():
         )
 
     torch.set_num_threads(1)
-    logs = ope.collect("CartPole-v1", [0.5, 0.5], 4500)
+    logs = ope.collect("CartPole-v1", [0.5, 0.5], 4600)
     print(f"CartPole, {len(logs):,} rows")
     for activation in nn.Tanh, nn.ReLU:
         net = nn.Sequential(nn.Linear(4, 64), activation(), nn.Linear(64, 64), activation(), nn.Linear(64, 2))
@@ -68,7 +68,7 @@ def callbacks():
     from ope.integrations.sb3 import MonitorCallback, RecorderCallback
 
     torch.set_num_threads(1)
-    monitor = ope.Monitor(ope.collect("CartPole-v1", [0.5, 0.5], 4500))
+    monitor = ope.Monitor(ope.collect("CartPole-v1", [0.5, 0.5], 4600))
     for algorithm in PPO, DQN:
 
         def learn(*watchers, algorithm=algorithm):

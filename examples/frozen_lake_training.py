@@ -23,7 +23,7 @@ def policy_gradient(logits, logs):
     return gradient / logs["episode"].nunique()
 
 
-def train(seed=0, steps=40):
+def train(seed=0, steps=25):
     """The monitor after training, and the exact value of each checkpoint."""
     rng, logits, exact = np.random.default_rng(seed), np.zeros((16, 4)), []
     held_out = ope.collect(ENV, ope.Softmax(logits), 10_000, rng=rng)

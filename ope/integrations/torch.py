@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import chain
 from typing import Any
@@ -32,33 +32,51 @@ class TorchPolicy:
         obs, action = np.asarray(obs), np.asarray(action)
         if len(obs) != len(action):
             raise ValueError(f"Got {len(obs)} observations and {len(action)} actions. Give one of each per row.")
-        with _undisturbed(self.module):
-            return np.concatenate([self._choice(obs[at]).log_prob(obs[at], action[at]) for at in self._batches(obs)])
+        return self._each(obs, lambda choice, at: choice.log_prob(obs[at], action[at]))
 
     def probs(self, obs: ArrayLike) -> Floats:
         """The probability of every action, if the module picks one of a finite set: (rows, actions)."""
         obs = np.asarray(obs)
-        with _undisturbed(self.module):
-            choices = [(self._choice(obs[at]), obs[at]) for at in self._batches(obs)]
-        if not hasattr(choices[0][0], "probs"):
-            raise NotImplementedError("Only a module that returns logits or a Categorical has `probs`.")
-        return np.concatenate([choice.probs(rows) for choice, rows in choices])
+
+        def of(choice: Any, at: slice) -> Any:
+            if not hasattr(choice, "probs"):
+                raise NotImplementedError("Only a module that returns logits or a Categorical has `probs`.")
+            return choice.probs(obs[at])
+
+        return self._each(obs, of)
 
     def sample(self, obs: ArrayLike, rng: Seed) -> NDArray[Any]:
         """One action for each row."""
         obs, rng = np.asarray(obs), np.random.default_rng(rng)
-        with _undisturbed(self.module):
-            return np.concatenate([self._choice(obs[at]).sample(obs[at], rng) for at in self._batches(obs)])
+        return self._each(obs, lambda choice, at: choice.sample(obs[at], rng))
 
-    def _batches(self, obs: NDArray[Any]) -> Iterator[slice]:
-        return (slice(start, start + self.batch_size) for start in range(0, len(obs), self.batch_size))
-
-    def _choice(self, obs: NDArray[Any]) -> Any:
-        """The module's answer to one batch, as a policy that holds for that batch alone."""
+    def _each(self, obs: NDArray[Any], ask: Callable[[Any, slice], Any]) -> NDArray[Any]:
+        """Run the module in batches, and join what `ask` makes of each choice and the rows that it is for."""
+        batches = [slice(start, start + self.batch_size) for start in range(0, len(obs), self.batch_size)]
         like = _a_parameter(self.module)
+        with _undisturbed(self.module, like.device):
+            outputs = [_checked(self._forward(obs[at], like), len(obs[at])) for at in batches]
+            if (whole := _joined(outputs)) is not None:
+                outputs, batches = [whole], [slice(None)]
+            return np.concatenate([ask(self.choice(output), at) for output, at in zip(outputs, batches, strict=True)])
+
+    def _forward(self, obs: NDArray[Any], like: torch.Tensor) -> Any:
+        """The module's output for one batch. `like` has its device and float type."""
         are_labels = obs.dtype.kind in "iu" and (obs.ndim == 1 or _embeds(self.module))
-        output = self.module(_tensor(obs, like.device, torch.long if are_labels else like.dtype))
-        return choice_of(output, len(obs), **self.bounds)
+        return self.module(_tensor(obs, like.device, torch.long if are_labels else like.dtype))
+
+    def choice(self, output: Any) -> Any:
+        """Logits or a distribution, as a policy that holds for their own rows alone."""
+        if self.bounds:
+            if not isinstance(output, Normal):
+                raise ValueError(f"Bounds apply to a Normal, but the module returned a {type(output).__name__}.")
+            mean, std = _numpy(output.loc), _numpy(output.scale)
+            return Gaussian(lambda _: mean, lambda _: std, **self.bounds)
+        if isinstance(output, Distribution):
+            return _Drawn(output)
+        # Over few actions, a softmax along the first axis is several times faster.
+        probs = _numpy(output.cpu().T.contiguous().softmax(dim=0, dtype=torch.float64)).T
+        return TabularPolicy(lambda _: probs)
 
 
 def as_policy(
@@ -91,31 +109,31 @@ def as_policy(
     return TorchPolicy(module, batch_size, low=low, high=high, squash=squash, rescale=rescale)
 
 
-def choice_of(output: Any, rows: int, **bounds: Any) -> Any:
-    """A module's output for a batch of `rows` observations, as a policy that holds for that batch alone."""
-    if bounds:
-        normal = output.base_dist if isinstance(output, Independent) else output
-        if not isinstance(normal, Normal):
-            raise ValueError(f"Bounds apply to a Normal, but the module returned a {type(output).__name__}.")
-        return Gaussian(lambda _: _numpy(normal.loc), lambda _: _numpy(normal.scale), **bounds)
+def _checked(output: Any, rows: int) -> Any:
+    """A module's output in its plainest form: logits for a Categorical, and an Independent's own parts."""
+    if isinstance(output, Independent) and output.batch_shape[:1] == (rows,):
+        return output.base_dist
     if isinstance(output, Categorical) and output.batch_shape == (rows,):
-        output = output.logits
+        return output.logits
     if isinstance(output, Distribution) and output.batch_shape[:1] == (rows,):
-        return _Drawn(output)
+        return output
     if isinstance(output, torch.Tensor) and output.ndim == 2 and len(output) == rows and output.shape[1] > 1:
-        # Along the first axis a softmax over few actions is several times faster.
-        probs = _numpy(output).T.copy()
-        with np.errstate(invalid="ignore"):
-            probs -= probs.max(axis=0)
-        np.exp(probs, out=probs)
-        probs /= probs.sum(axis=0)
-        return TabularPolicy(lambda _: probs.T)
+        return output
     shape = getattr(output, "batch_shape", getattr(output, "shape", None))
     raise ValueError(
         f"For {rows} observations the module returned a {type(output).__name__}"
         f"{'' if shape is None else f' of shape {tuple(shape)}'}. It must return logits of shape ({rows}, actions), "
         "or a torch.distributions object with a row for each observation. Wrap it in a module that does."
     )
+
+
+def _joined(outputs: list[Any]) -> Any:
+    """The usual outputs as one, which costs much less to work on than many small ones; None for the others."""
+    if isinstance(outputs[0], torch.Tensor):
+        return torch.cat(outputs)
+    if type(outputs[0]) is Normal:
+        return Normal(torch.cat([o.loc for o in outputs]), torch.cat([o.scale for o in outputs]), validate_args=False)
+    return None
 
 
 class _Drawn:
@@ -146,16 +164,18 @@ class _Drawn:
 
 
 @contextmanager
-def _undisturbed(module: torch.nn.Module) -> Iterator[None]:
+def _undisturbed(module: torch.nn.Module, device: torch.device) -> Iterator[None]:
     """Run `module` in eval mode without gradients, then put back every submodule's mode, and the random state."""
-    modes, device = [(part, part.training) for part in module.modules()], _a_parameter(module).device
+    modes = [(part, part.training) for part in module.modules()]
     try:
-        module.eval()
+        if any(training for _, training in modes):
+            module.eval()
         with torch.no_grad(), torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):
             yield
     finally:
         for part, training in modes:
-            part.training = training
+            if part.training != training:
+                part.train(training)  # parents come first, so each child has the last word on its own mode
 
 
 def _a_parameter(module: torch.nn.Module) -> torch.Tensor:

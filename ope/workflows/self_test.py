@@ -74,9 +74,9 @@ def _test(log: Log, policy: Any, tolerance: float) -> SelfTest:
     wrong, findings = gaps > tolerance, []
     if wrong.any():
         in_order = log.rows(np.arange(len(gaps)))
-        evidence = observations(table, policy), table.batch("action"), logged, stated
+        obs, action = observations(table, policy)[in_order], table.batch("action")[in_order]
         with np.errstate(all="ignore"):
-            cause = next(_Case(policy, *(column[in_order] for column in evidence), tolerance).causes())
+            cause = next(_Case(policy, obs, action, logged[in_order], stated[in_order], tolerance).causes())
         row = int(in_order[wrong[in_order].argmax()])
         first = f"At {table.place(row)} the log-probability is {logged[row]:.5g}, and the policy's {stated[row]:.5g}."
         findings = [Finding(cause.code, f"{cause.message} {first}")]
@@ -104,7 +104,7 @@ _SLIPS: list[tuple[str, Callable[[Floats], Floats], str]] = [
     ("rows_shifted", lambda logs: np.roll(logs, 1), "the probability of the step before. Move that column up a row."),
     ("rows_shifted", lambda logs: np.roll(logs, -1), "the probability of the step after. Move that column down a row."),
     *(
-        ("rounded", lambda logs, d=digits: np.log(np.exp(logs).round(d)), "rounded probabilities. Log every digit.")  # type: ignore[misc]
+        ("rounded", lambda logs, d=digits: np.log(np.exp(logs).round(d)), "rounded probabilities. Log every digit.")
         for digits in range(1, 7)
     ),
 ]

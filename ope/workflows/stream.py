@@ -209,22 +209,14 @@ def _summarize(target: Target, limits: ReturnRange, part: Logged) -> _Summary:
 
 def _restored(facts: dict[str, Any], **parts: dict[str, Any]) -> _Summary:
     def arrays(name: str) -> dict[str, Any]:
-        given = {field: values for field, values in parts[name].items() if field != "mean_sample_weight"}
-        if (
-            len({len(values) for values in given.values()}) != 1
-            or not np.isfinite(table := np.array([*given.values()], float)).all()
-        ):
+        found = {field: np.array(values, float) for field, values in parts[name].items() if values is not None}
+        if len(set(map(len, found.values()))) != 1 or not np.isfinite([*found.values()]).all():
             raise ValueError(f"its {name!r} is damaged")
-        return dict(zip(given, table, strict=True))
+        return found
 
-    sums = (StepSums(**arrays(name), mean_sample_weight=None) for name in ("by_step", "by_episode"))
-    summary = _Summary._make(
-        [
-            Facts(**facts | {"earliest_truncation": facts["earliest_truncation"] or math.inf}),
-            *sums,
-            *(Bets(**arrays(name)) for name in ("earned", "forgone")),
-        ]
-    )
-    if not np.allclose([summary.earned.counts.sum(), summary.forgone.counts.sum()], summary.facts.episodes):
+    facts["earliest_truncation"] = facts["earliest_truncation"] or math.inf
+    by_step, by_episode = (StepSums(**arrays(name), mean_sample_weight=None) for name in ("by_step", "by_episode"))
+    earned, forgone = Bets(**arrays("earned")), Bets(**arrays("forgone"))
+    if not np.allclose([earned.counts.sum(), forgone.counts.sum()], facts["episodes"]):
         raise ValueError("its counts of episodes disagree")
-    return summary
+    return _Summary(Facts(**facts), by_step, by_episode, earned, forgone)

@@ -59,7 +59,7 @@ NORMALIZED = CHOOSER.log_prob((OBS - [5.1, -1]) / [3, 0.21], CHOICES)
         ("wrong_action", CHOICES, np.log(PROBS.max(axis=1)), CHOOSER),
         ("observations_normalized", CHOICES, NORMALIZED, CHOOSER),
         ("policy_changed", CHOICES, np.where(ROWS < 300, -np.log(3), TRUE), CHOOSER),
-        ("another_checkpoint", CHOICES, TRUE, ope.Softmax(lambda obs: obs @ (LOGITS + [0.02, 0, -0.05]))),
+        ("another_checkpoint", CHOICES, TRUE, ope.Softmax(lambda obs: obs @ (LOGITS + np.array([0.02, 0, -0.05])))),
         ("another_checkpoint", DRAWS, DENSITY, ope.Gaussian(lambda obs: obs[:, 0] / 20, 0.6)),
         ("another_checkpoint", DRAWS, DENSITY, ope.Gaussian(centre, 0.69)),
         ("action_rescaled", 2 * DRAWS, DENSITY, ope.Gaussian(lambda obs: 2 * centre(obs), 1.4)),

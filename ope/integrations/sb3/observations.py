@@ -40,7 +40,7 @@ class Observations:
             for (key, part), cells in zip(parts.items(), np.split(flat, edges[:-1], axis=1), strict=True)
         }
         shaped = obs.get(None, obs)
-        return shaped if self.normalizer is None else self.normalizer.normalize_obs(shaped)  # type: ignore[arg-type]
+        return shaped if self.normalizer is None else self.normalizer.normalize_obs(shaped)
 
     def latest(self, seen: Any) -> Any:
         """The environment's own form of the batch that it has just returned."""

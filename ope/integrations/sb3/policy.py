@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from torch.distributions import Categorical, Normal
 
 from ope.integrations.sb3.observations import Observations
-from ope.integrations.torch import TorchPolicy, choice_of
+from ope.integrations.torch import TorchPolicy
 from ope.policies import EpsilonGreedy, Gaussian
 from ope.policies.protocol import Floats
 from ope_datasets.spaces import Array
@@ -67,27 +67,31 @@ class ModelPolicy(TorchPolicy):
     def __init__(self, model: Any, observations: Observations, deterministic: bool = False) -> None:
         super().__init__(model.policy)
         self.model, self.observations, self.deterministic = model, observations, deterministic
+        if isinstance(space := model.action_space, spaces.Box):
+            self.bounds = {"low": space.low.ravel(), "high": space.high.ravel(), "squash": isinstance(model, SAC)}
 
-    def _choice(self, obs: Array) -> Any:
-        return self.choice_given(self.model.policy.obs_to_tensor(self.observations.for_model(obs))[0], len(obs))
+    def _forward(self, obs: Array, like: torch.Tensor) -> Any:
+        return self.output(self.model.policy.obs_to_tensor(self.observations.for_model(obs))[0])
 
-    def choice_given(self, seen: Any, rows: int) -> Any:
-        """The model's answer to a batch of tensors as it sees them, as a policy that holds for that batch alone."""
-        model, space = self.model, self.model.action_space
+    def output(self, seen: Any) -> Any:
+        """The action values or distribution for a batch of observations as the model sees them."""
+        model = self.model
         if isinstance(model, DQN):
-            return _greedy(model.q_net(seen), 0.0 if self.deterministic else model.exploration_rate)
+            return model.q_net(seen)
         if isinstance(model, SAC):
             mean, log_std, _ = model.actor.get_action_dist_params(seen)
-            return choice_of(
-                Normal(mean, log_std.exp()), rows, low=space.low.ravel(), high=space.high.ravel(), squash=True
-            )
+            return Normal(mean, log_std.exp(), validate_args=False)
         distribution = model.policy.get_distribution(seen).distribution
-        if isinstance(space, spaces.Box):
-            return _Clipped(choice_of(distribution, rows, low=space.low.ravel(), high=space.high.ravel()))
-        if isinstance(space, spaces.MultiDiscrete):  # one Categorical for each part, padded to the widest
+        if isinstance(distribution, list):  # MultiDiscrete: a Categorical for each part, here padded to the widest
             logits = torch.nn.utils.rnn.pad_sequence([part.logits.T for part in distribution], padding_value=-np.inf)
-            return choice_of(Categorical(logits=logits.permute(2, 1, 0)), rows)
-        return _greedy(distribution.logits, 0.0) if self.deterministic else choice_of(distribution, rows)
+            return Categorical(logits=logits.permute(2, 1, 0))
+        return distribution
+
+    def choice(self, output: Any) -> Any:
+        if self.deterministic or isinstance(self.model, DQN):
+            return _greedy(output, 0.0 if self.deterministic else self.model.exploration_rate)
+        choice = super().choice(output)
+        return _Clipped(choice) if self.bounds and not self.bounds["squash"] else choice
 
 
 class _Clipped(NamedTuple):

@@ -118,7 +118,8 @@ class RecorderCallback(BaseCallback):
                 chances = exploring / model.q_net.action_space.n + (1 - exploring) * (greedy | (exploring == 0))
                 log_probs = np.log(chances)
             else:
-                own = ModelPolicy(model, self._observations).choice_given(seen, len(actions)).log_prob(actions, actions)
+                policy = ModelPolicy(model, self._observations)
+                own = policy.choice(policy.output(seen)).log_prob(np.arange(len(actions)), actions)
                 uniform = -np.log(model.action_space.high - model.action_space.low, dtype=float).sum()
                 log_probs = np.where(exploring, uniform, own)
         for step, found in zip(steps, log_probs.reshape(len(steps), -1), strict=True):
