@@ -12,7 +12,7 @@ import pandas as pd
 import ope
 from ope_envs.exact import default_policies
 
-STEPS = 30_000
+STEPS = 50_000
 
 
 def plain_loop(env, choose, episodes):
@@ -54,14 +54,8 @@ def lean(obs):
 
 
 def cases():
-    for name in (
-        "ope/Graph-v0",
-        "ope/Gridworld-v0",
-        "ope/ModelWin-v0",
-        "ope/RareOutcome-v0",
-        "FrozenLake-v1",
-        "Taxi-v4",
-    ):
+    ours = [name for name in gym.registry if name.startswith("ope/") and "Linear" not in name]
+    for name in (*ours, "FrozenLake-v1", "Taxi-v4"):
         table = default_policies(name)[0]
         yield name, ope.TabularPolicy(table), table.__getitem__
     table = np.full((32, 11, 2, 2), 0.5)
@@ -70,12 +64,12 @@ def cases():
 
 
 def main():
-    print(f"{'environment':20}{'episodes':>9}{'loop, steps/s':>15}{'collect(id)':>13}{'collect(env)':>14}")
+    print(f"{'environment':24}{'episodes':>9}{'loop, steps/s':>15}{'collect(id)':>13}{'collect(env)':>14}")
     for name, policy, probs in cases():
         episodes = 50 * STEPS // len(ope.collect(name, policy, 50))
         loop = speed(plain_loop, gym.make(name), chooser(probs), episodes)
         by_id, by_env = (speed(ope.collect, env, policy, episodes) / loop for env in (name, gym.make(name)))
-        print(f"{name:20}{episodes:9}{loop:15,.0f}{by_id:12.1f}x{by_env:13.1f}x")
+        print(f"{name:24}{episodes:9}{loop:15,.0f}{by_id:12.1f}x{by_env:13.1f}x")
 
 
 if __name__ == "__main__":

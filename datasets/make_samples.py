@@ -9,7 +9,6 @@ import numpy as np
 import ope
 from ope_datasets.atomic import replacing
 from ope_datasets.samples import FOLDER
-from ope_envs.planning import epsilon_greedy
 
 
 def sample(env, behavior, episodes, description):
@@ -28,7 +27,7 @@ def sample(env, behavior, episodes, description):
 def healthy():
     env = gym.make("ope/Gridworld-v0")
     story = "Walks in a gridworld by a policy that moves at random 20% of the time. The target does so 10% of the time."
-    return sample(env, epsilon_greedy(env.unwrapped, 0.2)[0], 1000, story)
+    return sample(env, env.unwrapped.behavior, 1000, story)
 
 
 def exploding():

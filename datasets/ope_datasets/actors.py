@@ -82,29 +82,30 @@ class ProbabilityActor(Actor):
         self.is_quick_alone = bool(axes(obs_space))
         self._draws: Iterator[float] = chain.from_iterable(rng.random(256).tolist() for _ in count())
         if self.is_quick_alone:
-            self._edges_of = lru_cache(1 << 16)(self._edges_of)  # type: ignore[method-assign]
+            self._running_sums = lru_cache(1 << 16)(self._running_sums)  # type: ignore[method-assign]
 
     def act(self, obs: Array) -> Array:
         return np.asarray((self._edges(obs) <= self.rng.random(len(obs))).sum(axis=0) + self.first)
 
     def act_once(self, obs: Any) -> tuple[int, int]:
-        action = bisect_right(self._edges_of(obs), next(self._draws)) + self.first
+        sums = self._running_sums(obs)
+        action = bisect_right(sums, next(self._draws) * sums[-1]) + self.first
         return action, action
 
-    def _edges_of(self, obs: Any) -> list[float]:
-        """`_edges` for one observation, in plain Python, which is several times faster on so few numbers."""
+    def _running_sums(self, obs: Any) -> list[float]:
+        """Of one observation's probabilities, in plain Python, which is several times faster on so few numbers."""
         batch = np.array([obs])
         probs = np.asarray(self.policy(batch), dtype=float)
         row = probs[0].tolist() if probs.shape == (1, self.actions) else [0.0]
         sums = list(accumulate(row))
         if not (abs(sums[-1] - 1) <= SUM_TOLERANCE and min(row) >= 0):
             self._checked(batch, probs)
-        return [part / sums[-1] for part in sums[:-1]]
+        return sums
 
     def _edges(self, obs: Array) -> Array:
         """The points that cut [0, 1) into one interval for each action: (actions − 1, rows)."""
         cumulative = self._probs(obs).T.cumsum(axis=0)
-        return cumulative[:-1] / cumulative[-1]
+        return np.asarray(cumulative[:-1] / cumulative[-1])
 
     def _probs(self, obs: Array) -> Array:
         return self._checked(obs, np.asarray(self.policy(obs), dtype=float))
@@ -121,7 +122,7 @@ class ProbabilityActor(Actor):
         return probs
 
     def _chances(self, obs: Array, actions: Array) -> Array:
-        return self._probs(obs)[np.arange(len(obs)), actions - self.first]
+        return np.asarray(self._probs(obs)[np.arange(len(obs)), actions - self.first])
 
 
 class TableActor(ProbabilityActor):
@@ -144,7 +145,7 @@ class TableActor(ProbabilityActor):
         return self._all_edges.take(self._rows(obs), axis=1)
 
     def _chances(self, obs: Array, actions: Array) -> Array:
-        return self.table.take(self._rows(obs) * self.actions + (actions - self.first))
+        return np.asarray(self.table.take(self._rows(obs) * self.actions + (actions - self.first)))
 
 
 def make_actor(policy: Any, obs_space: Space, action_space: Space, rng: np.random.Generator) -> Actor:
@@ -156,7 +157,7 @@ def make_actor(policy: Any, obs_space: Space, action_space: Space, rng: np.rando
     if not isinstance(action_space, Discrete) or (hasattr(policy, "log_prob") and not hasattr(policy, "probs")):
         raise ValueError(f"To act in {action_space}, this policy needs both `sample` and `log_prob`.")
     if hasattr(policy, "probs"):
-        table = getattr(policy, "table", None)
+        table: Any = getattr(policy, "table", None)
         fits = isinstance(obs_space, Discrete) and np.shape(table) == (obs_space.n, action_space.n)
         _check_start(policy, "action_start", action_space)
         if not fits:

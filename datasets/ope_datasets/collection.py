@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
+from copy import deepcopy
 from math import ceil
 from numbers import Integral
 from typing import Any
@@ -14,7 +15,7 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from ope_datasets.actors import Actor, make_actor
@@ -134,13 +135,17 @@ def _as_vector(env: Any, name: str | EnvSpec | None, actor: Actor, episodes: int
     core, lanes = env.unwrapped, ceil(episodes / ceil(episodes / NATIVE_LANES))
     if hasattr(core, "runs_as_vector"):
         return core.as_vector(lanes, min([horizon, *_time_limits(env)])) if core.runs_as_vector() else None
-    if name is None:
-        return None
-    if env.spec.vector_entry_point:
+    if name is not None and env.spec.vector_entry_point:
         return gym.make_vec(name, min(lanes, NATIVE_LANES // 4))
     # Each copy steps on until the last episode ends, so each should have several episodes to play.
     copies = min(episodes // 16, COPIED_LANES)
-    return gym.make_vec(name, copies) if copies >= 8 and not actor.is_quick_alone else None
+    if copies < 4 or actor.is_quick_alone:
+        return None
+    if name is not None:
+        return gym.make_vec(name, copies)
+    # Other environments may hold a simulator or a connection, which a copy would lose or share.
+    is_simple = type(core).__module__.startswith("gymnasium.envs.classic_control") and "step" not in vars(core)
+    return SyncVectorEnv([lambda: deepcopy(env)] * copies) if is_simple and core.render_mode is None else None
 
 
 def _is_plain(env: Any) -> bool:

@@ -67,7 +67,7 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
         return _with_given_chances(unzip(self._cells[:end], fields))
 
 
-class VectorRecorder(gym.vector.VectorWrapper):  # type: ignore[type-arg]
+class VectorRecorder(gym.vector.VectorWrapper):
     """What `Recorder` gives for a vector environment. `prob` or `logprob` holds one number for each copy."""
 
     def __init__(self, env: gym.vector.VectorEnv[Any, Any, Any]) -> None:

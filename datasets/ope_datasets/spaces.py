@@ -31,6 +31,8 @@ def flattener(space: Space) -> Callable[[Any], Any]:
         raise ValueError(
             f"Values of {space} have no fixed size, so they do not fit a log's columns. Encode them first."
         )
+    if len(space.shape) == 1:
+        return np.array
     return (lambda value: np.array(value).ravel()) if space.shape else (lambda value: np.asarray(value).ravel()[0])
 
 
@@ -69,5 +71,5 @@ def layers(env: Any) -> Iterator[Any]:
         env = env.env
 
 
-def _parts(space: spaces.Tuple | spaces.Dict) -> list[tuple[Any, Space]]:
+def _parts(space: Any) -> list[tuple[Any, Space]]:
     return list(space.items() if isinstance(space, spaces.Dict) else enumerate(space))

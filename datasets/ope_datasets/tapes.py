@@ -56,7 +56,7 @@ class Lanes:
 
     def active(self) -> Array:
         """The lanes that are in an episode."""
-        return (self.episode != IDLE).nonzero()[0]
+        return np.flatnonzero(self.episode != IDLE)
 
     def reset(self, obs: Any, mask: Array | None = None) -> None:
         """Follow a reset of the lanes in `mask`, or of all. An episode that it interrupts is truncated."""

@@ -11,7 +11,7 @@ from gymnasium import wrappers
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
 from ope_envs.linear_quadratic import LinearQuadratic, linear_form
-from ope_envs.planning import epsilon_greedy, policy_value
+from ope_envs.planning import policy_value
 from ope_envs.tabular import TabularEnv
 from ope_envs.toy import Array, Toy
 
@@ -75,12 +75,10 @@ def dynamics(env: str | Env) -> tuple[Toy, int | None]:
 def default_policies(env: str | Env) -> tuple[Any, Any]:
     """A behavior and a target policy: those that our environments come with, or else ε-greedy at 0.2 and 0.1."""
     core: Any = _made(env).unwrapped
-    if isinstance(core, Toy) and core.target is not None:
-        return core.behavior, core.target
-    if not hasattr(core, "P"):
+    if not isinstance(core, Toy) and not hasattr(core, "P"):
         raise ValueError(f"{type(core).__name__} has no transition table from which to make default policies.")
-    behavior, target = epsilon_greedy(core if isinstance(core, TabularEnv) else _table_of(core), 0.2, 0.1)
-    return behavior, target
+    toy = core if isinstance(core, Toy) else _table_of(core)
+    return toy.behavior, toy.target
 
 
 def _made(env: str | Env) -> Env:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ope_envs.tabular import TabularEnv
 from ope_envs.toy import Array
+
+if TYPE_CHECKING:
+    from ope_envs.tabular import TabularEnv
 
 PLANNING_GAMMA = 0.99  # under 1, so that value iteration converges, and prefers the short way to a goal
 
@@ -24,15 +26,15 @@ def optimal_q(env: TabularEnv, gamma: float = PLANNING_GAMMA) -> Array:
             return np.asarray(q)
 
 
-def epsilon_greedy(env: TabularEnv, *epsilons: float) -> list[Array]:
-    """For each ε, the table that is ε-greedy on the optimal action values.
+def epsilon_greedy(env: TabularEnv, epsilon: float) -> Array:
+    """The table that is ε-greedy on the optimal action values.
 
     States that look alike share one row, which is greedy on their summed values.
     """
     q = np.zeros((env.observations.max() + 1, env.actions))
     np.add.at(q, env.observations, optimal_q(env))
     best = np.isclose(q, q.max(axis=1, keepdims=True), rtol=1e-9, atol=0)
-    return [epsilon / env.actions + (1 - epsilon) * best / best.sum(axis=1, keepdims=True) for epsilon in epsilons]
+    return np.asarray(epsilon / env.actions + (1 - epsilon) * best / best.sum(axis=1, keepdims=True))
 
 
 def policy_value(env: TabularEnv, table: Array, gamma: float, horizon: int | None) -> float:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Discrete
 from numpy.typing import ArrayLike
 
+from ope_envs.planning import epsilon_greedy
 from ope_envs.toy import Array, Toy
 
 Outcome = tuple[float, int, float, bool]
@@ -21,7 +23,7 @@ class TabularEnv(Toy):
     """A finite environment, from its table `P` and the distribution of its first state.
 
     `observations[state]` is what the policy sees, by default the state. `noise` is the standard deviation of normal
-    noise on every reward.
+    noise on every reward. The default policies are ε-greedy on the optimal action values.
     """
 
     def __init__(
@@ -48,8 +50,20 @@ class TabularEnv(Toy):
         self.probs, self.rewards = padded[..., 0].copy(), padded[..., 2].copy()
         self.next_states, self.terminated = padded[..., 1].astype(np.intp), padded[..., 3].astype(bool)
         self._check()
+        self._outcomes = [
+            [[each for each in P[state][action] if each[0]] for action in range(self.actions)]
+            for state in range(len(P))
+        ]
         self._start_edges = _edges(self.initial_state_distrib)
         self._outcome_edges = _edges(self.probs).reshape(len(P) * self.actions, width - 1).T.copy()
+
+    @cached_property
+    def behavior(self) -> Array:
+        return epsilon_greedy(self, 0.2)
+
+    @cached_property
+    def target(self) -> Array:
+        return epsilon_greedy(self, 0.1)
 
     def starts(self, count: int, rng: np.random.Generator) -> Array:
         return self._start_edges.searchsorted(rng.random(count), side="right")
@@ -74,7 +88,7 @@ class TabularEnv(Toy):
         if not 0 <= action < self.actions:
             raise self._no_such_action(action)
         draw = self.np_random.random()
-        for outcome in self.P[self.state][int(action)]:
+        for outcome in self._outcomes[self.state][int(action)]:
             draw -= outcome[0]
             if draw < 0:
                 break
@@ -103,4 +117,4 @@ class TabularEnv(Toy):
 def _edges(probs: Array) -> Array:
     """The points that cut [0, 1) into one interval for each outcome."""
     cumulative = probs.cumsum(axis=-1)
-    return cumulative[..., :-1] / cumulative[..., -1:]
+    return np.asarray(cumulative[..., :-1] / cumulative[..., -1:])

@@ -17,8 +17,8 @@ class Toy(gym.Env[Any, Any]):
 
     metadata = {"render_modes": ["ansi"], "render_fps": 4}  # noqa: RUF012
     teaches = ""
-    behavior: Any = None
-    target: Any = None
+    behavior: Any
+    target: Any
     state: Any
 
     def __init__(self, render_mode: str | None = None) -> None:
@@ -54,8 +54,9 @@ class Toy(gym.Env[Any, Any]):
         return ToyVector(self, num_envs, max_episode_steps)
 
     def runs_as_vector(self) -> bool:
-        """False for a subclass that has its own `step` or `reset`, of which the batched dynamics know nothing."""
-        return all(method.__module__.startswith("ope_envs.") for method in (self.step, self.reset))
+        """False for a subclass that changes the dynamics, whose single and batched forms may then disagree."""
+        methods = (self.step, self.reset, self.starts, self.transitions, self.observe)
+        return all(method.__module__.startswith("ope_envs.") for method in methods)
 
 
 class ToyVector(gym.vector.VectorEnv[Any, Any, Any]):

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from ope_envs.linear_quadratic import LinearQuadratic as LinearQuadratic
-from ope_envs.planning import epsilon_greedy
 from ope_envs.tabular import Outcome, TabularEnv
 from ope_envs.toy import Array
 
@@ -88,7 +87,7 @@ class Gridworld(_Puzzle):
     The actions are left, down, right and up. With probability `slip` a random one is taken instead.
     """
 
-    teaches = "With few states and long episodes, a model beats weights."
+    teaches = "Ragged episodes, a time limit, and a reward that comes at the end."
     MAP = ("........", ".FF..H..", ".F.H..F.", "..F..HF.", ".H.FF...", "...HF.H.", ".FH..F..", "....H..G")
     ENTRY_REWARDS = {".": -0.01, "F": -0.005, "H": -0.5, "G": 1.0}  # noqa: RUF012
 
@@ -107,7 +106,6 @@ class Gridworld(_Puzzle):
             ]
 
         super().__init__(side**2, 4, outcomes, (*range(side), *range(side, side**2, side)), **options)
-        self.behavior, self.target = epsilon_greedy(self, 0.4, 0.1)
 
     def picture(self, state: int) -> str:
         rows = [list(row) for row in self.MAP]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
@@ -16,7 +17,7 @@ from ope_datasets.atomic import replacing
 from ope_datasets.collection import make
 
 
-def _listed(*names: str, convert: Any = str, **settings: Any) -> Any:
+def _listed(*names: str, convert: Any = str, **settings: Any) -> Callable[[options.Command], options.Command]:
     """An option that may be repeated, or hold several values with commas between."""
 
     def split(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> list[Any] | None:

@@ -42,7 +42,7 @@ class Gaussian:
         self.low = np.asarray(-widest if low is None else low, dtype=float)
         self.high = np.asarray(widest if high is None else high, dtype=float)
         if not np.all(self.low < self.high) or (self._stretched and np.isinf(self.high - self.low).any()):
-            raise ValueError(f"`low` must be under `high`, and both finite to squash or rescale. Got {low} and {high}.")
+            raise ValueError(f"`low` must be under `high`, and both finite to squash or rescale: {low!r}, {high!r}.")
         if not callable(std):
             _check_std(np.asarray(std, dtype=float))
         self._centre = (self.high + self.low) / 2 if self._stretched else np.zeros(())
@@ -94,10 +94,10 @@ class Gaussian:
         return count
 
     def _at_low(self, action: Floats) -> NDArray[np.bool_]:
-        return action <= self.low + self._margin
+        return np.asarray(action <= self.low + self._margin)
 
     def _at_high(self, action: Floats) -> NDArray[np.bool_]:
-        return action >= self.high - self._margin
+        return np.asarray(action >= self.high - self._margin)
 
     def _parameters(self, obs: ArrayLike) -> tuple[Floats, Floats]:
         mean, std = _per_row(self.mean, obs, "mean"), _per_row(self.std, obs, "std")

@@ -30,7 +30,7 @@ class DiscretePolicy:
             self._labels = numbers.index
             if pd.api.types.is_integer_dtype(numbers.columns):
                 self.action_start = int(numbers.columns.min())
-                numbers = numbers.reindex(columns=range(self.action_start, numbers.columns.max() + 1))
+                numbers = numbers.reindex(columns=range(self.action_start, int(numbers.columns.max()) + 1))
         if not callable(numbers):
             table = _as_table(numbers)
             self._log_table = self._log_probs(table)
@@ -72,7 +72,7 @@ class DiscretePolicy:
         columns = _positions(action, "action", self.action_start, table.shape[-1])
         if len(columns) != len(rows):
             raise ValueError(f"Got {len(rows)} observations and {len(columns)} actions. Give one of each per row.")
-        return table.take(rows * table.shape[-1] + columns)
+        return np.asarray(table.take(rows * table.shape[-1] + columns))
 
     def sample(self, obs: ArrayLike, rng: Seed) -> NDArray[np.intp]:
         """One action for each row."""
@@ -130,11 +130,11 @@ class TabularPolicy(DiscretePolicy):
         super().__init__(table, obs_start=obs_start, action_start=action_start)
 
     def _probs(self, numbers: Floats) -> Floats:
-        wrong = ~(np.abs(numbers @ np.ones(numbers.shape[-1]) - 1) <= SUM_TOLERANCE)
-        if wrong.any() or (numbers < 0).any():
+        gaps = np.abs(numbers @ np.ones(numbers.shape[-1]) - 1)
+        if numbers.size and not (gaps.max() <= SUM_TOLERANCE and numbers.min() >= 0):
             raise _bad_row(
                 numbers,
-                wrong | (numbers < 0).any(axis=-1),
+                ~(gaps <= SUM_TOLERANCE) | (numbers < 0).any(axis=-1),
                 "Probabilities are at least 0 and sum to 1. For action values or logits, use EpsilonGreedy or Softmax.",
             )
         return numbers
@@ -173,8 +173,7 @@ class Softmax(DiscretePolicy):
 
     def _log_probs(self, numbers: Floats) -> Floats:
         logits = (numbers - _highest(numbers)) / self.temperature
-        log_total: Floats = np.log(np.exp(logits).sum(axis=-1, keepdims=True))
-        return logits - log_total
+        return np.asarray(logits - np.log(np.exp(logits).sum(axis=-1, keepdims=True)))
 
 
 def _as_table(numbers: Any) -> Floats:

@@ -23,7 +23,7 @@ class Mixture:
         count = len(self.policies)
         shares = np.ones(count) / max(count, 1) if weights is None else np.asarray(weights, dtype=float)
         if shares.shape != (count,) or (shares < 0).any() or not abs(shares.sum() - 1) <= SUM_TOLERANCE:
-            raise ValueError(f"Give a weight to each of the {count} policies, at least 0 and summing to 1: {weights}.")
+            raise ValueError(f"Give a weight to each of the {count} policies, at least 0 and summing to 1: {shares}.")
         self.weights = shares / shares.sum()
         starts = {getattr(part, "action_start", 0) for part in self.policies}
         if len(starts) > 1:
@@ -55,4 +55,4 @@ class Mixture:
         offers = [np.asarray(part.sample(obs, rng)) for part in self.policies]
         shape = max((offer.shape for offer in offers), key=len)
         chosen = rng.choice(len(offers), size=shape[0], p=self.weights)
-        return np.stack([offer.reshape(shape) for offer in offers])[chosen, np.arange(shape[0])]
+        return np.asarray(np.stack([offer.reshape(shape) for offer in offers])[chosen, np.arange(shape[0])])

@@ -11,7 +11,7 @@ from ope.report.plots import new_axes
 
 AXES = {"episodes": "Episodes in the log", "horizon": "Horizon", "clip": "Cap on the weights"}
 LABELS = {"rmse": "Root mean squared error", "sd": "Standard deviation", "width": "Median width of the interval"}
-MARKERS = "os^vDPX<>h"
+MARKERS = "os^vD<>hp*"
 
 
 def plot_comparison(table: pd.DataFrame, ax: Any, x: str | None, y: str, fixed: dict[str, Any]) -> Any:
@@ -34,7 +34,8 @@ def plot_comparison(table: pd.DataFrame, ax: Any, x: str | None, y: str, fixed: 
     for index, (name, rows) in enumerate(table.groupby("estimator", sort=False)):
         rows = rows.assign(place=rows[x].map(places)).sort_values("place")
         style = {"color": "black", "linestyle": "--"} if name == "best" else {}
-        (line,) = ax.plot(rows["place"], rows[y], marker=MARKERS[index % len(MARKERS)], ms=4, label=name, **style)
+        marker = MARKERS[index % len(MARKERS)]  # hollow, so that estimators which coincide all show
+        (line,) = ax.plot(rows["place"], rows[y], marker=marker, markerfacecolor="none", label=name, **style)
         low, high = rows[y] - rows[f"{y}_se"], rows[y] + rows[f"{y}_se"]
         ax.fill_between(rows["place"], low, high, color=line.get_color(), alpha=0.12, linewidth=0)
     ax.set(xscale="log", xlabel=AXES[x], ylabel=LABELS.get(y, y.replace("_", " ").capitalize()))

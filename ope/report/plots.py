@@ -80,7 +80,7 @@ def plot_ess(report: Report, ax: Any) -> Any:
     ax.axhline(report.diagnostics.episodes, color=GREY, linestyle=":", label="episodes")
     ax.axhline(ENOUGH_ESS, color=RED, linestyle="--", linewidth=1, label=f"too few: {ENOUGH_ESS:g}")
     ax.set(title="Effective sample size", ylabel="Episodes")
-    ax.legend(fontsize="small", frameon=False)
+    ax.legend(fontsize="small", loc="lower left", ncols=3)
     return ax
 
 
@@ -92,7 +92,7 @@ def plot_spread(report: Report, ax: Any) -> Any:
     _by_step(ax, {"mean": figures.mean_weight_by_step, "largest": largest})
     ax.axhline(1, color=GREY, linestyle=":")
     ax.set(title="Spread of the weights", ylabel="Weight")
-    ax.legend(fontsize="small", frameon=False)
+    ax.legend(fontsize="small")
     return ax
 
 

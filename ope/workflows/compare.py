@@ -156,7 +156,7 @@ def _quickest(env: Any, is_ours_to_copy: bool) -> Any:
             return env
         # Other processes may not have registered the id, so the recipe holds the class itself.
         spec = gym.spec(env.spec.id)
-        creator = gym.envs.registration.load_env_creator
+        creator: Any = gym.envs.registration.load_env_creator
         return replace(spec, entry_point=creator(spec.entry_point)) if isinstance(spec.entry_point, str) else spec
     return toy if limit is None else gym.wrappers.TimeLimit(toy, limit)
 
@@ -173,8 +173,7 @@ def _truths(experiment: Experiment, env: Any, horizons: list[Any], rollouts: int
                 # Returns need no probabilities, and a deterministic policy has none.
                 policy = SimpleNamespace(sample=policy.sample, log_prob=lambda obs, _: np.zeros(len(obs)))
             logs = experiment.logs(policy, rollouts, horizon, 1)
-        returns = (logs["reward"] * float(gamma) ** logs["step"]).groupby(logs["episode"]).sum()
-        return returns.mean(), returns.sem()
+        return scores.mean_and_error(np.bincount(logs["episode"], logs["reward"] * float(gamma) ** logs["step"]))
 
     truths = {}
     for horizon in horizons:

@@ -22,9 +22,9 @@ def accuracy(runs: pd.DataFrame) -> Figures:
     has_intervals = not np.isnan([low, high]).all()
     covered = (low - slack <= truth) & (truth <= high + slack) if has_intervals else np.empty(0)
     with np.errstate(all="ignore"):  # plain estimates may overflow, and intervals be infinite
-        bias, bias_se = _mean(errors)
-        mse, mse_se = _mean(errors**2)
-        variance, variance_se = _mean((errors - bias) ** 2 * len(errors) / np.float64(len(errors) - 1))
+        bias, bias_se = mean_and_error(errors)
+        mse, mse_se = mean_and_error(errors**2)
+        variance, variance_se = mean_and_error((errors - bias) ** 2 * len(errors) / np.float64(len(errors) - 1))
         figures = {
             "bias": (bias, np.hypot(bias_se, truth_se)),
             "sd": _root(variance, variance_se),
@@ -50,17 +50,17 @@ def selection(runs: pd.DataFrame) -> Figures:
     true_ranks = pd.Series(truths.round(12)).rank().to_numpy() - (len(truths) + 1) / 2
     scale = np.linalg.norm(ranks, axis=1) * np.linalg.norm(true_ranks)
     spearman = ranks @ true_ranks / np.where(scale > 0, scale, np.inf)  # estimates that all tie tell nothing: 0
-    figures = {"rank_correlation": _mean(spearman if true_ranks.any() else np.empty(0))}
+    figures = {"rank_correlation": mean_and_error(spearman if true_ranks.any() else np.empty(0))}
 
     # Among tied estimates the worst target comes first, so that the order of the names earns nothing.
     chosen = truths[np.lexsort((np.broadcast_to(truths, ranks.shape), -ranks))]
     regret = truths.max() - np.maximum.accumulate(chosen, axis=1)
-    figures |= {f"regret_{k}": _mean(regret[:, k - 1]) for k in (1, 2, 3, 5, 10) if k < len(truths)}
+    figures |= {f"regret_{k}": mean_and_error(regret[:, k - 1]) for k in (1, 2, 3, 5, 10) if k < len(truths)}
 
     called = runs.pivot(index="repeat", columns="target", values="better").to_numpy(dtype=float)
     is_better = gains > 1e-9 * np.abs(truths)
     figures["false_better"] = _share((called * ~is_better).max(axis=1))
-    figures["true_better"] = _mean(called[:, is_better].mean(axis=1) if is_better.any() else np.empty(0))
+    figures["true_better"] = mean_and_error(called[:, is_better].mean(axis=1) if is_better.any() else np.empty(0))
     return _flat(figures)
 
 
@@ -68,7 +68,7 @@ def _flat(figures: dict[str, tuple[float, float]]) -> Figures:
     return {key: float(x) for name, pair in figures.items() for key, x in zip((name, f"{name}_se"), pair, strict=True)}
 
 
-def _mean(draws: Floats) -> tuple[float, float]:
+def mean_and_error(draws: Floats) -> tuple[float, float]:
     count = len(draws)
     return draws.mean() if count else np.nan, draws.std(ddof=1) / np.sqrt(count) if count > 1 else np.nan
 

@@ -64,7 +64,7 @@ class Experiment:
         return [trial._asdict() | row for row in rows]
 
     def _ours(self, logs: pd.DataFrame, clip: Any) -> Iterator[Row]:
-        """What `evaluate` gives for each target, and whether `rank` would call it better if it went by that estimate."""
+        """What `evaluate` gives for each target, and whether `rank`, going by that estimate, would call it better."""
         found: dict[str, dict[Any, Analysis]] = {}
 
         def study(names: list[str] | None) -> None:
