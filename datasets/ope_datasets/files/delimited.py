@@ -88,7 +88,7 @@ def _read_clean(
     if all(column.null_count for column in table.columns if column.type != pa.large_string()):
         raise LogError("Some rows may be empty.")
     frame = typed(from_arrow(pa.table({name: table[str(position)] for name, position in chosen.items()})))
-    if any(labels.occurs('^"', column) for _, column in frame.items() if column.dtype == "str"):
+    if not quoted and any(labels.occurs('^"', column) for _, column in frame.items() if column.dtype == "str"):
         raise LogError("Some cells are quoted.")
     return frame
 

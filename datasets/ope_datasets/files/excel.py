@@ -28,9 +28,7 @@ def read(file: Path, request: Request) -> pd.DataFrame:
         with file.open("rb") as stream, load_workbook(stream) as book:
             sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names}
     except (CalamineError, zipfile.BadZipFile) as error:
-        raise LogError(
-            f"It is not a whole workbook ({error}). Unpack it if it is an archive, or save it again."
-        ) from None
+        raise LogError(f"It cannot be read as a workbook ({error}). Save the table as CSV.") from None
     tops = {name: list(islice(_rows(sheet), limits.HEADER_LINES)) for name, sheet in sheets.items()}
     scores = {name: max((likeness(row, request)[0] for row in top), default=-1) for name, top in tops.items()}
     best, *rivals = (name for name in scores if scores[name] >= min(max(scores.values()), 3))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.json
 
-from ope_datasets.files import limits, text
+from ope_datasets.files import text
 from ope_datasets.files.cells import IDS, typed
 from ope_datasets.files.frames import from_arrow
 from ope_datasets.files.names import Request
@@ -68,8 +68,6 @@ def _column(name: str, cells: tuple[Any, ...]) -> pa.Array:
 
 def _read_clean(file: Path, request: Request) -> pd.DataFrame:
     """Read with Arrow, or raise on anything that needs a closer look."""
-    # Arrow's parser recurses, so the first lines go through Python's, which refuses endless nesting.
-    list(islice(records(file), limits.HEADER_LINES))
     table = pyarrow.json.read_json(pa.input_stream(file, compression=None))
     table = pa.table({name: table[position] for name, position in request.choose(table.column_names).items()})
     table.validate(full=True)

@@ -65,8 +65,9 @@ def _read_file(file: Path, format: str | None, request: Request) -> _Part:
         with plain(file) as source:
             if source.is_file() and not source.stat().st_size:
                 raise LogError("It is empty.")
-            format = "rllib rows" if format == "rllib" and format_of(source) == "parquet" else format
             format = format or format_of(source)
+            if format == "rllib" and format_of(source) == "parquet":
+                format = "rllib rows"
             request = replace(request, columns={**_IMPLIED.get(format, {}), **request.columns})
             return _Part(name, format, request, _READERS[format](source, request).reset_index(drop=True))
     except LogError as error:
