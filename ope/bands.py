@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from ope.arrays import Floats, dot
 
 _KNOTS = 2048  # the band is computed at so many points at most, and carried outwards to those between
-_TIE = 1e-12  # sums of shares that should equal a level may miss it by this
+_TIE = 1e-12  # the relative error of a sum, within which 0.1 + 0.2 counts as 0.3
 
 
 class Law(NamedTuple):
@@ -22,7 +22,7 @@ class Law(NamedTuple):
     cumulative: Floats
 
     def cdf(self, x: ArrayLike) -> Floats:
-        places = np.searchsorted(self.values, np.asarray(x, dtype=float), side="right")
+        places = np.searchsorted(self.values, np.asarray(x, dtype=float) + _rounding(self.values[1:-1]), side="right")
         return np.where(places > 0, self.cumulative[places - 1], 0.0)
 
     def quantile(self, level: Floats) -> Floats:
@@ -58,18 +58,19 @@ class Band(NamedTuple):
         """
         order = np.argsort(values)
         values, shares, clusters = values[order], shares[order], None if clusters is None else clusters[order]
-        ends = np.append(values[1:] > values[:-1], True).nonzero()[0]
+        ends = np.append(np.diff(values) > _rounding(values), True).nonzero()[0]
         cdf = np.concatenate([[0.0], np.minimum(shares.cumsum()[ends[:-1]], 1.0), [1.0]])
         wanted = np.sin(np.linspace(0, np.pi / 2, _KNOTS)) ** 2
         near = np.searchsorted(cdf, wanted)
         knots = np.unique(np.concatenate([near, near - 1, [len(ends)]]).clip(0))
-        whole = shares if clusters is None else np.bincount(clusters, shares)
-        sums = (np.append(0.0, each.cumsum()[ends])[knots] for each in _square_steps(shares, clusters, whole))
+        whole = shares if clusters is None else np.bincount(clusters, shares).astype(float)
+        steps = _square_steps(shares, clusters, whole)
+        squares, products = (np.append(0.0, each.cumsum()[ends])[knots] for each in steps)
+        spread = _Spread(cdf[knots], squares, products, dot(whole, whole), float(whole.max()))
         chances = min(len(cdf), max(math.log(len(values)) ** 2, 8))
-        limits = _Spread(cdf[knots], *sums, dot(whole, whole), float(whole.max())).limits(risk / chances / 2)
 
         low, high = np.zeros_like(cdf), np.ones_like(cdf)
-        low[knots], high[knots] = limits
+        low[knots], high[knots] = spread.limits(risk / chances / 2)
         low, high = np.maximum.accumulate(low), np.minimum.accumulate(high[::-1])[::-1]
         return cls(values[ends], cdf, np.minimum(low, cdf), np.maximum(high, cdf))
 
@@ -82,6 +83,10 @@ class Band(NamedTuple):
         values = np.concatenate([[lowest], self.values, [highest]])
         estimate, worst, best = (Law(values, np.append(each, 1.0)) for each in (self.cdf, self.high, self.low))
         return estimate, worst, best
+
+
+def _rounding(ascending: Floats) -> float:
+    return _TIE * float(max(-ascending[0], ascending[-1]))
 
 
 def _square_steps(shares: Floats, clusters: NDArray[np.intp] | None, whole: Floats) -> tuple[Floats, Floats]:

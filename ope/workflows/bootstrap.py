@@ -69,6 +69,8 @@ def bootstrap(
     defined, tail, missing = np.isfinite(values), (1 - level) / 2, result.doubt.missing
     low = float(np.quantile(np.where(defined, values, -np.inf), tail, method="lower"))
     high = float(np.quantile(np.where(defined, values, np.inf), 1 - tail, method="higher"))
+    if math.isclose(low, high):  # resamples that all agree say nothing of the error
+        return estimate
     return replace(estimate, stderr=float(values[defined].std(ddof=1)), low=low - missing.down, high=high + missing.up)
 
 

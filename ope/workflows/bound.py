@@ -44,7 +44,7 @@ class ReturnRange(NamedTuple):
                 f"Episode {shown(block.labels(outside[:1])[0])} has the return {returns[outside[0]]:.7g}, outside "
                 f"return_range={tuple(self)}. Give a range that holds the discounted sum of any episode's rewards."
             )
-        return ((returns - self.low) / (self.high - self.low)).clip(0, 1)
+        return np.asarray((returns - self.low) / (self.high - self.low)).clip(0, 1)
 
     def at(self, score: float) -> float:
         return (1 - score) * self.low + score * self.high
@@ -89,13 +89,11 @@ def bound(
     findings = {finding.code: finding.message for finding in analysis.findings}
     if "truncated" in findings:
         raise LogError(f"No bound would hold. {findings['truncated']}")
-    counts = episodes.sample_weights / episodes.sample_weights.max()
+    counts = episodes.sample_weights / episodes.by_unit(episodes.sample_weights).max()
     sizes, risk = episodes.by_unit(counts), (1 - study.settings.confidence_level) / 2
-    earned, forgone = (
-        _METHODS[method](episodes.by_unit(counts * each) / sizes.max(), sizes / sizes.max(), risk)
-        for each in payoffs(episodes.log_weights, episodes.extras["scores"])
-    )
-    if "excess_mass" in findings or earned + forgone > 1:
+    paid = [episodes.by_unit(counts * each) for each in payoffs(episodes.log_weights, episodes.extras["scores"])]
+    earned, forgone = (_METHODS[method](each, sizes, risk) for each in paid)
+    if earned + forgone > 1 or ("excess_mass" in findings and _betting(paid[0] + paid[1], sizes, risk) == 1):
         message = "The mean weight is clearly over 1, so the probabilities are probably wrong, and bound nothing."
         warnings.warn(message, ReliabilityWarning, stacklevel=2)
         return Bounds(*limits)

@@ -16,7 +16,6 @@ from ope_datasets.schema import Columns
 from ope_datasets.table import Table
 
 MOST_GROUPS = 10_000
-_FITTED = "fitted_behavior_logprob"
 
 
 def breakdown(logs: Any, target: Target = None, *, by: str, **options: Any) -> pd.DataFrame:
@@ -34,7 +33,6 @@ def breakdown(logs: Any, target: Target = None, *, by: str, **options: Any) -> p
         `worse` allowing for the number of groups, and the codes of the group's `findings`.
     """
     settings = Settings(**options)
-    fitted = hasattr(settings.behavior, "held_out_log_prob")
     renamed = {yours: ours for ours, yours in (settings.columns or {}).items() if yours}
 
     def split(part: Logged) -> tuple[dict[Any, list[pd.DataFrame]], list[Columns]]:
@@ -46,15 +44,15 @@ def breakdown(logs: Any, target: Target = None, *, by: str, **options: Any) -> p
         part.layout.log.constant(name, codes)
         if len(groups) > MOST_GROUPS:
             raise ValueError(f"Column {name!r} has over {MOST_GROUPS:,} values. Group them first, as with pandas.cut.")
-        # Held-out probabilities belong to the whole log, so they are taken before it is split.
-        frame = table.frame.assign(**{_FITTED: part.behavior.logs()}) if fitted and part.behavior else table.frame
-        return {groups[code]: [rows] for code, rows in frame.groupby(codes)}, [table.columns]
+        return {group: [rows] for group, (_, rows) in zip(groups, table.frame.groupby(codes), strict=True)}, [
+            table.columns
+        ]
 
     pieces, columns = Study(logs, settings, [target], [by, renamed.get(by, by)]).source.reduce(split)
-    within = replace(settings, columns=columns[0], behavior=_FITTED if fitted else settings.behavior)
+    within = replace(settings, columns=columns[0])
     rows = []
     for frames in pieces.values():
-        analysis = Study(pd.concat(frames), within, [target]).run({"target": target})["target"]
+        analysis = Study(pd.concat(frames), within, [target]).run({"target": target}, eager=True)["target"]
         logged = {"episodes": analysis.tally.facts.episodes, "behavior": analysis.behavior.value}
         findings = ", ".join(finding.code for finding in analysis.findings)
         rows.append(logged | standing(analysis, len(pieces)) | {"findings": findings})

@@ -10,17 +10,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ope.arrays import Floats
+from ope.arrays import Floats, dot
 from ope.bands import Band, Law
 from ope.estimate import Finding, Verdict
 from ope.estimators.importance import possible_rewards
 from ope.intervals import student_quantile
-from ope.report import text
+from ope.report import plots, text
 from ope.study import Analysis
 from ope.targets import Target
 from ope.workflows.bound import ReturnRange
-from ope.workflows.episodes import plain_study, warn_if_unreliable, weigh_episodes
-from ope_datasets.extras import needs_extra
+from ope.workflows.episodes import Episodes, plain_study, warn_if_unreliable, weigh_episodes
 
 _PLOTTED = 2000  # steps of each curve, at most
 
@@ -97,18 +96,16 @@ class ReturnDistribution:
 
     def plot(self, axes: Any = None) -> Any:
         """The CDF and its band, on new or given matplotlib axes, which are returned."""
-        with needs_extra("plot"):
-            from matplotlib import pyplot
-        axes = axes or pyplot.subplots(layout="constrained")[1]
+        axes = axes or plots.new_axes(1, 1, (6, 4))
         x = self._worst.values[np.isfinite(self._worst.values)]
         if len(x) > _PLOTTED:
             x = np.union1d(x[:: len(x) // _PLOTTED + 1], np.linspace(x[0], x[-1], _PLOTTED))
         room = 0.05 * (x[-1] - x[0]) or 1.0
         x = np.concatenate([[x[0] - room], x, [x[-1] + room]])
         label = f"{100 * self.confidence_level:g}% band"
-        axes.fill_between(x, *self.cdf_band(x), step="post", alpha=0.25, linewidth=0, label=label)
-        axes.step(x, self.cdf(x), where="post", label="estimate")
-        axes.set(title=f"The target's return ({self.verdict})", xlabel="return", ylabel="chance of at most this")
+        axes.fill_between(x, *self.cdf_band(x), step="post", color=plots.BLUE, alpha=0.25, linewidth=0, label=label)
+        axes.step(x, self.cdf(x), where="post", color=plots.BLUE, label="estimate")
+        axes.set(title=f"The target's return ({self.verdict})", xlabel="Return", ylabel="Chance of at most this")
         axes.legend(loc="upper left")
         return axes
 
@@ -136,10 +133,11 @@ def return_distribution(
     result, level, shares = analysis.results["wis"], study.settings.confidence_level, episodes.shares()
     warn_if_unreliable("distribution", result.verdict(), analysis.findings)
 
-    returns, counted, missing = _tied(episodes.returns), shares > 0, _missing_share(analysis)
+    returns, counted, codes = episodes.returns, shares > 0, {finding.code for finding in analysis.findings}
     if counted.any():
         clusters = None if episodes.clusters is None else episodes.clusters[counted]
-        band = Band.of(returns[counted], shares[counted], clusters, 1 - level).lacking(missing)
+        band = Band.of(returns[counted], shares[counted], clusters, 1 - level)
+        band = band.lacking(_missing_share(analysis, episodes, codes))
     else:
         band = Band(returns[:1], np.full(2, np.nan), np.zeros(2), np.ones(2))
 
@@ -148,32 +146,30 @@ def return_distribution(
     seen, anything = (float(min(low, returns.min())), float(max(high, returns.max()))), (-math.inf, math.inf)
     known = given is not None or study.settings.reward_range is not None
     estimate, worst, best = band.laws(*(seen if known else anything))
-    if not known and (missing or not result.doubt.bounded):
+    if not known and (codes & {"missing_support", "missing_mass", "excess_mass"} or not result.doubt.bounded):
         seen = anything
     return ReturnDistribution(
         estimate if counted.any() else None, worst, best, seen, level, result.verdict(), analysis.findings
     )
 
 
-def _missing_share(analysis: Analysis) -> float:
-    """The most of the target's probability that the log may lack, if it is known to lack any."""
-    figures, codes = analysis.diagnostics, {finding.code for finding in analysis.findings}
-    if "excess_mass" in codes or not figures.ess:
+def _missing_share(analysis: Analysis, episodes: Episodes, codes: set[str]) -> float:
+    """The most of the target's probability that the log may lack.
+
+    A loss too small to show in the mean weight could still be a whole tail. So unless both policies prove that there
+    is none, this is the upper confidence limit of 1 − mean weight.
+    """
+    figures = analysis.diagnostics
+    if "excess_mass" in codes:
         return 1.0
-    errors, share = student_quantile(analysis.settings.confidence_level, max(figures.ess - 1, 4)), 0.0
+    if figures.unsupported_mass == 0 and "missing_mass" not in codes:
+        return 0.0
+    errors = student_quantile(analysis.settings.confidence_level, max(figures.ess - 1, 4))
+    deviations = episodes.by_unit(episodes.shares() - episodes.sample_weights / episodes.sample_weights.sum())
+    share = 1 - figures.mean_weight * (1 - errors * math.sqrt(dot(deviations, deviations)))
     if "missing_support" in codes:
-        share = figures.unsupported_mass + errors * math.sqrt(figures.unsupported_mass / figures.ess)
-    if "missing_mass" in codes:
-        step = figures.mean_weight_by_step.argmin()
-        relative_error = math.sqrt(max(1 / figures.ess_by_step[step] - 1 / figures.episodes, 0.0))
-        share = max(share, 1 - float(figures.mean_weight_by_step[step]) * (1 - errors * relative_error))
-    return min(share, 1.0)
-
-
-def _tied(returns: Floats) -> Floats:
-    """Returns to 12 digits of the largest, so that 0.1 + 0.2 is at most 0.3, in whichever order it was summed."""
-    largest = float(np.abs(returns).max())
-    return returns.round(min(11 - math.floor(math.log10(largest)), 300)) if largest else returns
+        share = max(share, figures.unsupported_mass + errors * math.sqrt(figures.unsupported_mass / figures.ess))
+    return min(max(share, 0.0), 1.0)
 
 
 def _levels(level: ArrayLike) -> Floats:

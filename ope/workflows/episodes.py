@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -83,7 +84,7 @@ def plain_study(logs: Any, target: Target, options: dict[str, Any], estimator: s
     for name in ("clip", "clip_ratio", "model", "estimators"):
         if options.get(name) is not None:
             raise ValueError(f"`{name}` does not apply here, where the weights are used as they are: leave it out.")
-    study = Study(logs, Settings(**options | {"estimators": (estimator,)}), [target])
+    study = Study(logs, replace(Settings(**options), estimators=(estimator,)), [target])
     return study, study.run({"target": target})["target"]
 
 

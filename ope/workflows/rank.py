@@ -57,8 +57,10 @@ class Ranking(pd.DataFrame):
     def conclusion(self) -> str:
         """The answer in a sentence."""
         better = self.index[self["better"]]
+        if len(better) > 1:
+            return f"{len(better)} of the {len(self)} candidates beat the logging policy, led by {shown(better[0])}."
         if len(better):
-            return f"{', '.join(map(shown, better))} {'beat' if len(better) > 1 else 'beats'} the logging policy."
+            return f"{shown(better[0])} beats the logging policy."
         if self["worse"].all():
             return "Every candidate is worse than the logging policy."
         return "The log cannot tell whether any candidate beats the logging policy."
@@ -97,7 +99,7 @@ def rank(logs: Any, targets: Mapping[str, Target] | Iterable[str], **options: An
         targets = {name: name for name in names} if all(isinstance(name, str) for name in names) else {}
     if not targets:
         raise ValueError("`targets` must name the candidates, as in {'new': policy}, or be a list of columns.")
-    analyses = Study(logs, _shared(Settings(**options), targets), targets.values()).run(targets)
+    analyses = Study(logs, _shared(Settings(**options), targets), targets.values()).run(targets, eager=True)
     table = pd.DataFrame(
         [standing(analysis, len(analyses)) for analysis in analyses.values()], pd.Index(list(analyses), name="name")
     )
@@ -138,12 +140,12 @@ def _compared(gain: Result, comparisons: int, *sides: Analysis) -> dict[str, Any
 def _accounted_for(analysis: Analysis) -> bool:
     """Whether the interval allows for all the bias that is known of.
 
-    It cannot for episodes that were cut off, for a model with no weights to check it, or for actions that were never
-    tried and could pay anything.
+    It cannot for episodes that were cut off, fitted probabilities that are clearly off, a model with no weights to
+    check it, or actions that were never tried and could pay anything.
     """
     codes = {finding.code for finding in analysis.findings}
     untried = "missing_support" in codes and analysis.settings.reward_range is None
-    return not (untried or "truncated" in codes or math.isnan(analysis.diagnostics.ess))
+    return not (untried or codes & {"truncated", "miscalibrated"} or math.isnan(analysis.diagnostics.ess))
 
 
 def _records(table: pd.DataFrame) -> list[dict[str, Any]]:

@@ -1,0 +1,127 @@
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from logs import coin_log, small_log
+
+import ope
+from ope.cli import main
+
+
+def candidates_log(episodes=1000, steps=3, seed=0, **chances):
+    logs = coin_log([steps] * episodes, seed=seed)
+    return logs.assign(**{name: np.where(logs.action, chance, 1 - chance) for name, chance in chances.items()})
+
+
+def test_each_row_is_what_evaluate_gives():
+    logs = candidates_log(low=0.3, same=0.5, high=0.7)
+    ranking = ope.rank(logs, ["low", "same", "high"], gamma=0.9)
+    assert ranking.calls == {"high": "better", "same": "cannot tell", "low": "worse"}
+    assert list(ranking.index) == ["high", "same", "low"]
+    assert ranking.conclusion == "'high' beats the logging policy."
+    for name, row in ranking.iterrows():
+        report = ope.evaluate(logs, name, gamma=0.9)
+        expected = [x for each in (report.best, report.gain) for x in (each.value, each.low, each.high)]
+        assert list(row[["value", "low", "high", "gain", "gain_low", "gain_high"]]) == pytest.approx(expected)
+
+
+def test_gain_by_hand():
+    assert ope.rank(small_log(), {"new": None}).loc["new", "gain"] == pytest.approx(31 / 15 - 3)
+
+
+def test_pairing_separates_candidates_whose_intervals_overlap():
+    ranking = ope.rank(candidates_log(a=0.6, b=0.61), ["a", "b"])
+    assert ranking.loc["b", "low"] < ranking.loc["a", "value"]
+    ahead, behind = ranking.pairs.loc["b", "a"], ranking.pairs.loc["a", "b"]
+    assert ahead.better and behind.worse
+    assert ahead.gain_low < 0.03 < ahead.gain_high
+    assert behind.gain_high == pytest.approx(-ahead.gain_low)
+
+
+def test_more_candidates_ask_for_more_evidence():
+    logs = candidates_log(200, 1, new=0.6)
+    logs["reward"] += 2.8 * np.random.default_rng(1).standard_normal(200)
+    others = {f"same {index}": 0.5 for index in range(50)}
+    lifts = (logs.assign(reward=logs.reward + lift * logs.action) for lift in np.arange(-1, 2, 0.1))
+    marginal = next(each for each in lifts if ope.rank(each, ["new"])["better"].all())
+    among_many = ope.rank(marginal, {"new": "new"} | others).loc["new"]
+    assert among_many.gain_low > 0 and not among_many.better
+
+
+@pytest.mark.parametrize(("steps", "spread"), [(2, 0.2), (25, 0.45)])
+def test_equals_of_the_logger_are_seldom_called_better(steps, spread):
+    rng, wrong = np.random.default_rng(0), 0
+    for seed in range(30):
+        logs = coin_log([steps] * 200, seed=seed)
+        tilts = spread * rng.choice([-1, 1], (20, len(logs)))  # by a context that has no bearing on the reward
+        equals = {f"p{index}": 0.5 + tilt * (2 * logs.action - 1) for index, tilt in enumerate(tilts)}
+        wrong += ope.rank(logs.assign(**equals), list(equals))["better"].any()
+    assert wrong <= 3
+
+
+def test_unreliable_candidates_come_last_and_are_never_better():
+    ranking = ope.rank(candidates_log(300, 12, greedy=1.0, poor=0.4), ["greedy", "poor"])
+    assert list(ranking.index) == ["poor", "greedy"]
+    assert ranking.loc["greedy", "verdict"] == "unreliable"
+    assert "cannot tell" in ranking.conclusion
+
+
+def test_untried_actions_need_a_reward_range():
+    logs = coin_log([1] * 4000, noise=0).assign(obs=0)
+    options = {"targets": {"new": [0.095, 0.9, 0.005]}, "behavior": [0.5, 0.5, 0.0]}
+    assert not ope.rank(logs, **options)["better"].any()
+    assert ope.rank(logs, reward_range=(0, 1), **options)["better"].all()
+    assert not ope.rank(logs, reward_range=(-100, 1), **options)["better"].any()
+
+
+def test_a_censored_log_makes_no_call():
+    logs = coin_log([2, 3] * 500, target=0.7)
+    logs["truncated"] = logs.episode != logs.episode.shift(-1)
+    assert not ope.rank(logs, ["target_prob"])["better"].any()
+    assert ope.rank(logs, ["target_prob"], horizon=2)["better"].all()
+
+
+def test_one_targets_model_is_not_used_for_the_others(tmp_path):
+    logs, targets = candidates_log(a=0.6).assign(obs=0), {"a": "a", "b": [0.3, 0.7]}
+    logs.assign(q_value=logs.reward, state_value=0.6).to_parquet(tmp_path / "logs.parquet")
+    ranking = ope.rank(tmp_path / "logs.parquet", targets)
+    assert "dr" not in ranking.reports["a"]
+    pd.testing.assert_frame_equal(ranking, ope.rank(logs, targets))
+
+
+def test_a_ranking_is_still_a_frame(tmp_path):
+    ranking = ope.rank(candidates_log(a=0.6, b=0.4), ["a", "b"])
+    assert type(ranking.head(1)) is pd.DataFrame and "<table" in ranking._repr_html_()
+    ranking.to_parquet(tmp_path / "ranking.parquet")
+    assert pickle.loads(pickle.dumps(ranking)).pairs.equals(ranking.pairs)
+
+
+@pytest.mark.parametrize("targets", [{}, [], "target_prob", [0.5, 0.5], None])
+def test_candidates_need_names(targets):
+    with pytest.raises(ValueError, match="must name the candidates"):
+        ope.rank(small_log(), targets)
+
+
+@pytest.fixture
+def run(tmp_path):
+    candidates_log(high=0.7, low=0.3).to_csv(tmp_path / "logs.csv", index=False)
+    return lambda *arguments: CliRunner().invoke(main, ["rank", str(tmp_path / "logs.csv"), *arguments])
+
+
+def test_the_command_gates_a_release(run):
+    passed = run("-t", "new=high", "-t", "low", "--require-better")
+    assert passed.exit_code == 0 and passed.stdout.startswith("'new' beats the logging policy.")
+    assert run("-t", "low", "-t", "1/2", "--require-better").exit_code == 1
+    assert run("-t", "low").exit_code == 0
+    for mistake in ["-t", "absent"], ["-t", "a=low", "-t", "a=high"], []:
+        assert run(*mistake, "--require-better").exit_code == 2
+
+
+def test_the_command_prints_strict_json(run):
+    found = json.loads(run("-t", "high", "-t", "low", "--json").stdout, parse_constant=pytest.fail)
+    assert [(each["name"], each["better"]) for each in found["candidates"]] == [("high", True), ("low", False)]
+    assert found["pairs"][0]["gain"] == pytest.approx(1.2, abs=0.1)
+    assert json.loads(run("-t", "high", "--json").stdout)["pairs"] == []
