@@ -151,8 +151,8 @@ class EpsilonGreedy(DiscretePolicy):
 
     def _probs(self, numbers: Floats) -> Floats:
         best = numbers == _highest(numbers)
-        probs: Floats = best * ((1 - self.epsilon) / best.sum(axis=-1, keepdims=True))
-        return probs + self.epsilon / numbers.shape[-1]
+        greedy = best / best.sum(axis=-1, keepdims=True)
+        return np.asarray((1 - self.epsilon) * greedy + self.epsilon / numbers.shape[-1])
 
 
 class Softmax(DiscretePolicy):

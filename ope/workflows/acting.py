@@ -23,7 +23,12 @@ def fitted_to(env: Any, given: Any) -> Any:
         raise ValueError(
             f"To act in an environment, a policy is a table, a function or a policy object, not {given!r}."
         )
-    return policy.counted_from(**starts_of(env)) if isinstance(policy, DiscretePolicy) else policy
+    if not isinstance(policy, DiscretePolicy):
+        return policy
+    starts, obs_space = starts_of(env), spaces_of(env)[0]
+    if policy.table is None or len(policy.table) != getattr(obs_space, "n", None):
+        starts.pop("obs_start", None)  # as in `collect`, only a table of the space's own size is taken to span it
+    return policy.counted_from(**starts)
 
 
 def behavior_and_target(env: Any, behavior: Any = None, target: Any = None) -> tuple[Any, Any]:

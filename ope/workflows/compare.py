@@ -173,7 +173,8 @@ def _truths(experiment: Experiment, env: Any, horizons: list[Any], rollouts: int
                 # Returns need no probabilities, and a deterministic policy has none.
                 policy = SimpleNamespace(sample=policy.sample, log_prob=lambda obs, _: np.zeros(len(obs)))
             logs = experiment.logs(policy, rollouts, horizon, 1)
-        return scores.mean_and_error(np.bincount(logs["episode"], logs["reward"] * float(gamma) ** logs["step"]))
+        returns = (logs["reward"] * float(gamma) ** logs["step"]).groupby(logs["episode"]).sum()
+        return scores.mean_and_error(returns.to_numpy())
 
     truths = {}
     for horizon in horizons:

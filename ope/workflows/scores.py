@@ -24,7 +24,9 @@ def accuracy(runs: pd.DataFrame) -> Figures:
     with np.errstate(all="ignore"):  # plain estimates may overflow, and intervals be infinite
         bias, bias_se = mean_and_error(errors)
         mse, mse_se = mean_and_error(errors**2)
-        variance, variance_se = mean_and_error((errors - bias) ** 2 * len(errors) / np.float64(len(errors) - 1))
+        count = np.float64(len(errors))
+        variance, spread = mean_and_error((errors - bias) ** 2 * count / (count - 1))
+        variance_se = np.hypot(spread, variance * np.sqrt(2 / (count * (count - 1))))  # the mean is estimated too
         figures = {
             "bias": (bias, np.hypot(bias_se, truth_se)),
             "sd": _root(variance, variance_se),
