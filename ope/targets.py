@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from ope.arrays import Floats
 from ope.policies import Deterministic, Policy, TabularPolicy
 from ope_datasets.checks import Probabilities, probabilities
-from ope_datasets.schema import LogError, missing_column
+from ope_datasets.schema import LogError
 from ope_datasets.table import ROUNDING, RULES, Table
 
 Target: TypeAlias = str | float | ArrayLike | Callable[[Any], ArrayLike] | Policy | None
@@ -56,7 +56,7 @@ def batches(rows: int) -> Iterator[slice]:
 def action_probabilities(table: Table, given: Target, role: str) -> Probabilities:
     """What the `role` policy ("target" or "behavior") gives to each logged action."""
     if isinstance(given, str) and given not in table.header:
-        raise missing_column(f"{role}_prob", table.header, given)
+        raise table.missing(f"{role}_prob", given)
     if given is None or isinstance(given, str):
         return probabilities(table, role, given)
     if isinstance(given, Real):
@@ -89,7 +89,7 @@ def _checked(table: Table, log_probs: Floats, role: str) -> Probabilities:
         remedy = "It cannot have written this log." if log_probs[row] == -np.inf else "Check its parameters."
         raise LogError(
             f"The {role} policy gives the action at {table.place(row)} the log-probability {log_probs[row]}. {remedy}"
-        )
+        ).at(row)
     return Probabilities(log_probs, True, highest)
 
 

@@ -118,7 +118,7 @@ class Episodes:
         if bad.any():
             last = int(self.rows(self.bounds[1:][bad][:1] - 1)[0])
             others = f" ({bad.sum():,} episodes are at fault; this is the first)" if bad.sum() > 1 else ""
-            raise LogError(f"The episode that stops at {self.table.place(last)} {fault}{others}. {remedy}")
+            raise LogError(f"The episode that stops at {self.table.place(last)} {fault}{others}. {remedy}").at(last)
 
 
 class Log(Episodes):

@@ -43,7 +43,8 @@ def find_episodes(table: Table) -> Ordering:
     codes = table.codes("episode")
     found = _already_sorted(codes, steps) or _by_placing(codes, steps)
     if not found:
-        raise LogError("\n".join(_step_faults(table, codes, steps)))
+        rows, faults = zip(*_step_faults(table, codes, steps), strict=True)
+        raise LogError("\n".join(faults)).at(rows[0])
     return found
 
 
@@ -117,8 +118,8 @@ def _by_time(table: Table, times: Index) -> Ordering:
     return Ordering(_bounds(codes), order)
 
 
-def _step_faults(table: Table, codes: Index, steps: Index) -> Iterator[str]:
-    """Each way in which the steps fail to count up, with its count and first example."""
+def _step_faults(table: Table, codes: Index, steps: Index) -> Iterator[tuple[int, str]]:
+    """Each way in which the steps fail to count up: the first row of its first episode, and a message."""
     order = np.lexsort((steps, codes))
     steps, opens = steps[order], np.diff(codes[order], prepend=-1) != 0
     rise = np.diff(steps, prepend=0)
@@ -137,4 +138,5 @@ def _step_faults(table: Table, codes: Index, steps: Index) -> Iterator[str]:
             at, count = int(bad.argmax()), len(np.unique(codes[order[bad]]))
             what = fault.format(step=steps[at], first=first, missing=steps[at] - rise[at] + 1)
             others = f" ({count:,} episodes are at fault; this is the first)" if count > 1 else ""
-            yield f"Episode {table.cell('episode', order[at])} {what}{others}. {rule}. {remedy}"
+            row = int((codes == codes[order[at]]).argmax())
+            yield row, f"Episode {table.cell('episode', row)} {what}{others}. {rule}. {remedy}"

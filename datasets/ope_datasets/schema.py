@@ -24,6 +24,12 @@ VECTOR_ROLES = ("obs", "action", "next_obs")
 class LogError(ValueError):
     """A log breaks a rule. The message names the place and the remedy."""
 
+    position: int | None = None  # of the row at fault in the frame, by which a log read in parts finds its first fault
+
+    def at(self, position: int) -> LogError:
+        self.position = position
+        return self
+
 
 def locate(names: Collection[Any], columns: Columns | None = None) -> dict[str, list[str]]:
     """The columns among `names` that hold each role: one, or `obs_0`, `obs_1`, ... for a vector.

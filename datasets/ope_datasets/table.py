@@ -68,8 +68,11 @@ class Table:
 
     def name(self, role: str) -> str:
         if role not in self.names:
-            raise missing_column(role, self.header)
+            raise self.missing(role)
         return self.names[role][0]
+
+    def missing(self, role: str, wanted: str | None = None) -> LogError:
+        return missing_column(role, self.frame.attrs.get("columns_in_file", self.header), wanted)
 
     def series(self, name: str) -> pd.Series[Any]:
         if self.header.count(name) > 1:
@@ -126,7 +129,7 @@ class Table:
         cell = self.frame[name].iloc[row]
         value = "has no value" if pd.isna(cell) is True or cell is pd.NaT else f"is {shown(cell)}"
         others = f" ({count:,} rows are at fault; this is the first)" if count > 1 else ""
-        return LogError(f"Column {name!r} {value} at {self.place(row)}{others}. {remedy}")
+        return LogError(f"Column {name!r} {value} at {self.place(row)}{others}. {remedy}").at(row)
 
     def place(self, row: int) -> str:
         known = [f"{role} {self.cell(role, row)}" for role in ("episode", "step") if role in self]
