@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ope.policies import Gaussian, TabularPolicy
+from ope.policies import Gaussian
+from ope.policies.discrete import DiscretePolicy
 from ope.policies.protocol import Floats, Seed
 from ope_datasets.extras import needs_extra
 
@@ -72,11 +73,7 @@ class TorchPolicy:
                 raise ValueError(f"Bounds apply to a Normal, but the module returned a {type(output).__name__}.")
             mean, std = _numpy(output.loc), _numpy(output.scale)
             return Gaussian(lambda _: mean, lambda _: std, **self.bounds)
-        if isinstance(output, Distribution):
-            return _Drawn(output)
-        # Over few actions, a softmax along the first axis is several times faster.
-        probs = _numpy(output.cpu().T.contiguous().softmax(dim=0, dtype=torch.float64)).T
-        return TabularPolicy(lambda _: probs)
+        return _Drawn(output) if isinstance(output, Distribution) else _Chosen(output)
 
 
 def as_policy(
@@ -134,6 +131,23 @@ def _joined(outputs: list[Any]) -> Any:
     if type(outputs[0]) is Normal:
         return Normal(torch.cat([o.loc for o in outputs]), torch.cat([o.scale for o in outputs]), validate_args=False)
     return None
+
+
+class _Chosen(DiscretePolicy):
+    """`ope.Softmax` of some logits, several times faster: in torch, and along the first axis, as actions are few."""
+
+    def __init__(self, logits: torch.Tensor) -> None:
+        precision = torch.promote_types(logits.dtype, torch.float32)
+        log_probs = _numpy(logits.T.contiguous().log_softmax(dim=0, dtype=precision))
+        if np.isnan(log_probs[0]).any():
+            raise ValueError("The module's logits hold nan or inf. Only -inf is allowed, and not for every action.")
+        super().__init__(lambda _: log_probs.T)
+
+    def _probs(self, numbers: Floats) -> Floats:
+        return np.exp(numbers)
+
+    def _log_probs(self, numbers: Floats) -> Floats:
+        return numbers
 
 
 class _Drawn:

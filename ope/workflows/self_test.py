@@ -19,7 +19,9 @@ from ope_datasets.checks import Log, probabilities
 from ope_datasets.schema import ROLES, Columns
 from ope_datasets.table import as_numbers
 
-_SAMPLE = 4096  # rows on which each cause is tried
+_SAMPLE = 2048  # rows on which each cause is tried
+_MOST_FITTED = 64  # constants, when the statistics of a normalization are searched for
+_FAR = 100.0  # a gap in log-probability that stands for any larger one
 _NEARLY = 1 / 3  # a cause whose constants are estimated explains the gaps if it shrinks them to this share
 
 
@@ -111,7 +113,7 @@ _SLIPS: list[tuple[str, Callable[[Floats], Floats], str]] = [
 
 
 class _Case:
-    """A failed test, in episode order. Each cause is tried by making the mistake, or undoing it, on the wrong rows."""
+    """A failed test, in episode order. Each cause is tried by making the mistake, or undoing it, on some rows."""
 
     def __init__(
         self, policy: Any, obs: NDArray[Any], action: NDArray[Any], logged: Floats, stated: Floats, tolerance: float
@@ -119,7 +121,8 @@ class _Case:
         self.policy, self.tolerance = policy, tolerance
         self.all_obs, self.all_actions, self.all_stated = obs, action, stated
         self.wrong = _gaps(stated, logged) > tolerance
-        self.rows = _evenly(self.wrong.nonzero()[0])
+        # The right rows count too: with few actions, almost any change would mend many of the wrong ones.
+        self.rows = np.union1d(_evenly(self.wrong.nonzero()[0]), _evenly(np.arange(len(obs))))
         self.obs, self.action, self.logged, self.stated = (c[self.rows] for c in (obs, action, logged, stated))
 
     def causes(self) -> Iterator[Finding]:
@@ -161,7 +164,8 @@ class _Case:
     def _about_densities(self) -> Iterator[Finding]:
         every, action = (a.reshape(len(a), -1) for a in (self.all_actions, self.action))
         low, high, excess = every.min(axis=0), every.max(axis=0), self.logged - self.stated
-        if len(action) > 2 * action.shape[1] and ((action == low) | (action == high)).any(axis=1).all():
+        at_bounds = ((every == low) | (every == high)).any(axis=1)
+        if self.wrong.sum() > 2 * every.shape[1] and at_bounds[self.wrong].all():  # more than any log has there
             yield Finding(
                 "action_clipped",
                 "Only actions at the bounds disagree, so they were clipped after their density was logged. Log the "
@@ -185,7 +189,8 @@ class _Case:
             own = np.asarray(self.policy.sample(self.obs, np.random.default_rng(0))).reshape(action.shape)
             stretch = own.std(axis=0) / action.std(axis=0)
             matched = own.mean(axis=0) + stretch * (action - action.mean(axis=0))
-            if _spread(self._retried(self.obs, matched.reshape(self.action.shape))) < _NEARLY**2 * _spread(excess):
+            remaining = self._retried(self.obs, matched.reshape(self.action.shape)) - self.logged
+            if _spread(remaining) < _NEARLY**2 * _spread(excess):
                 yield Finding(
                     "action_rescaled",
                     f"The logged actions are on about {np.median(1 / stretch):.3g} times the policy's scale. Log the "
@@ -193,27 +198,47 @@ class _Case:
                 )
 
     def _about_observations(self) -> Iterator[Finding]:
-        if self.obs.dtype.kind != "f":
-            return
-        mean, std = self.all_obs.mean(axis=0), self.all_obs.std(axis=0)
-        standardized = self._retried((self.obs - mean) / np.where(std > 0, std, 1), self.action)
-        if np.median(np.abs(standardized)) < _NEARLY * np.median(_gaps(self.stated, self.logged)):
+        if self.obs.dtype.kind == "f" and self._was_standardized():
             yield Finding(
                 "observations_normalized",
                 "The logger saw normalized observations, and this policy is given raw ones. Make the normalization, "
                 "with the statistics of the time, part of the policy.",
             )
 
+    def _was_standardized(self) -> bool:
+        """Whether scaling by the log's own mean and deviation closes the gaps, or scaling by something near them."""
+        from scipy.optimize import least_squares
+
+        mean, std = self.all_obs.mean(axis=0), self.all_obs.std(axis=0)
+        std, before = np.where(std > 0, std, 1), _gaps(self.stated, self.logged).clip(max=_FAR).mean()
+
+        def misfit(change: Floats) -> Floats:
+            shift, log_scale = change.reshape(2, *mean.shape)
+            scaled = ((self.obs - mean) / std - shift) * np.exp(log_scale)
+            return np.nan_to_num(self._retried(scaled, self.action) - self.logged, nan=_FAR).clip(-_FAR, _FAR)
+
+        raw = np.ravel([-mean / std, np.log(std)]).astype(float)  # the change that undoes the scaling
+        if np.abs(misfit(0 * raw)).mean() < _NEARLY * before:
+            return True
+        if len(raw) > min(_MOST_FITTED, len(self.obs) / 10):
+            return False
+        # Fitted from 1 + change, since the step of the finite differences is relative, and must outweigh float32.
+        start = np.ones(len(raw))
+        fit = least_squares(lambda x: misfit(x - start), start, diff_step=1e-3 * start, max_nfev=20)
+        # Rescaled freely, one linear policy can pass for another: so the fit must be close, and also stay near.
+        return bool(np.abs(fit.fun).mean() < before / 100 and np.linalg.norm(fit.x - start) < np.linalg.norm(raw))
+
     def _fits(self, expected: Floats) -> bool:
         """Whether `expected` is what was logged, but for a few rows such as the ends of episodes."""
-        return bool(np.mean(_gaps(expected, self.logged) <= self.tolerance) > 0.8)
+        agrees = _gaps(expected, self.logged) <= self.tolerance
+        return bool(min(agrees.mean(), agrees[self.wrong[self.rows]].mean()) > 0.8)
 
     def _retried(self, obs: NDArray[Any], action: NDArray[Any]) -> Floats:
-        """The log ratios on altered inputs, which the policy may rightly refuse."""
+        """The log-probabilities on altered inputs, which the policy may rightly refuse."""
         try:
-            return np.asarray(self.policy.log_prob(obs, action) - self.logged)
+            return np.asarray(self.policy.log_prob(obs, action))
         except (ValueError, IndexError):
-            return np.full(len(obs), np.inf)
+            return np.full(len(obs), np.nan)
 
 
 def _evenly(rows: NDArray[np.intp]) -> NDArray[np.intp]:

@@ -175,8 +175,8 @@ def test_scores_reach_the_logger_and_the_best_model_is_saved(tmp_path):
     with pytest.raises(ValueError, match="trained under VecNormalize"):
         as_policy(loaded)
     statistics = VecNormalize.load(tmp_path / "best/best_vecnormalize.pkl", make_env("CartPole-v1"))
-    again = ope.evaluate(held_out, as_policy(loaded, vec_normalize=statistics))
-    assert monitor.best.step > 0 and again.best.value == pytest.approx(monitor.best.estimate.value)
+    again = ope.Monitor(held_out).update(as_policy(loaded, vec_normalize=statistics))
+    assert monitor.best.step > 0 and again["ope/value"] == pytest.approx(monitor.best.estimate.value)
 
 
 def test_training_can_stop_on_drift():

@@ -41,6 +41,7 @@ def test_one_wrong_row_fails_and_is_named():
     assert "episode 2, step 3" in result.findings[0].message
 
 
+GREEDY = ope.EpsilonGreedy(lambda obs: obs[:, :1] * [0, 1] + [1, 0], 0.2)
 NORMALIZED = CHOOSER.log_prob((OBS - [5.1, -1]) / [3, 0.21], CHOICES)
 
 
@@ -58,10 +59,12 @@ NORMALIZED = CHOOSER.log_prob((OBS - [5.1, -1]) / [3, 0.21], CHOICES)
         ("softmax_twice", CHOICES, TRUE, ope.Softmax(CHOOSER.probs)),
         ("wrong_action", CHOICES, np.log(PROBS.max(axis=1)), CHOOSER),
         ("observations_normalized", CHOICES, NORMALIZED, CHOOSER),
+        ("observations_normalized", CHOICES, CHOOSER.log_prob((OBS - [3, -0.9]) / [2, 0.3], CHOICES), CHOOSER),
         ("policy_changed", CHOICES, np.where(ROWS < 300, -np.log(3), TRUE), CHOOSER),
         ("another_checkpoint", CHOICES, TRUE, ope.Softmax(lambda obs: obs @ (LOGITS + np.array([0.02, 0, -0.05])))),
         ("another_checkpoint", DRAWS, DENSITY, ope.Gaussian(lambda obs: obs[:, 0] / 20, 0.6)),
         ("another_checkpoint", DRAWS, DENSITY, ope.Gaussian(centre, 0.69)),
+        ("another_checkpoint", 0, np.log(np.where(OBS[:, 1] < -1, 0.9, 0.1)), GREEDY),
         ("action_rescaled", 2 * DRAWS, DENSITY, ope.Gaussian(lambda obs: 2 * centre(obs), 1.4)),
         ("action_rescaled", 2 * DRAWS + 1, DENSITY, ope.Gaussian(centre, 0.7)),
         ("action_clipped", DRAWS.clip(-1, 1), DENSITY, ope.Gaussian(centre, 0.7)),
