@@ -1,0 +1,217 @@
+"""An expectation from a weighted sample, which is a log of one-step episodes and is judged as one."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from ope.arrays import Floats, dot, log
+from ope.diagnostics.heaviest import Largest
+from ope.diagnostics.summary import Diagnostics
+from ope.estimate import Estimate, Finding, ReliabilityWarning, Verdict
+from ope.estimators.result import Result, worst
+from ope.estimators.taming import automatic_cap
+from ope.intervals import ENOUGH_ESS, Shift
+from ope.report import text
+from ope.sampling.findings import about_sample
+from ope.sampling.inputs import as_log_weights, as_values
+from ope.sampling.products import Products
+from ope.settings import Settings
+from ope.study import Analysis, Study
+from ope.weights import Weights
+from ope_datasets.table import ROUNDING
+
+_CEILINGS: dict[str, Verdict] = {"missing_support": "doubtful", "heavy_tail": "doubtful", "excess_mass": "unreliable"}
+
+
+@dataclass(frozen=True, repr=False)
+class SampleEstimate(Estimate):
+    """An estimate with its evidence.
+
+    Attributes:
+        diagnostics: Of the unclipped weights; its episodes are the draws.
+        findings: What limits the estimate, and what to do about it.
+        product_ess: The effective sample size of weight × value (when self-normalized, value less the estimate).
+        product_pareto_k: The shape of the tail of weight × value.
+        variance_saved: How many draws of the target itself each of these draws is worth.
+    """
+
+    diagnostics: Diagnostics
+    findings: list[Finding]
+    product_ess: float
+    product_pareto_k: float
+    variance_saved: float
+
+    def __repr__(self) -> str:
+        figures = self.diagnostics
+        lines = [
+            f"{self.name}: {text.number(self.value, self)}, interval {text.interval(self)}, {self.verdict.upper()} "
+            f"({self.bias}; stderr {self.stderr:.2g})",
+            f"{figures.episodes:,} draws. ESS {figures.ess:,.1f} for the weights and {self.product_ess:,.1f} for "
+            f"weight × value; largest weight {figures.max_weight_share:.2%} of all.",
+        ]
+        if self.verdict == "reliable":
+            lines.append(f"Plain Monte Carlo would have {text.number(self.variance_saved)} times the variance.")
+        return "\n".join([*lines, *text.listed(self.findings)])
+
+    __str__ = __repr__
+
+
+def estimate(
+    values: Any,
+    log_weights: Any,
+    *,
+    self_normalize: bool = False,
+    covered: bool = False,
+    clip: float | Literal["auto"] | None = None,
+    value_range: tuple[float, float] | None = None,
+    unsupported_mass: float = math.nan,
+    confidence_level: float = 0.95,
+) -> Any:
+    """Estimate the target's mean of f by Σ w f / n, or with `self_normalize` by Σ w f / Σ w.
+
+    Args:
+        values: f at each draw. For several functions, a mapping or DataFrame of them, or draws × functions.
+        log_weights: log target − log proposal at each draw.
+        self_normalize: Needed if the weights lack a constant factor. They are rescaled to mean 1.
+        covered: Your statement that f is 0 wherever the proposal rarely goes, so that the verdict may rest on
+            weight × value alone. It does nothing for a self-normalized estimate, whose Σ w needs the whole target.
+        clip: A cap on each weight, or "auto". It biases the estimate.
+        value_range: The least and the most that f can be, if that is more than the sample shows.
+        unsupported_mass: The target's probability of what the proposal never draws, if known. `draw` measures it.
+        confidence_level: Of the interval.
+
+    Returns:
+        A `SampleEstimate`; for several functions, a dict of them by name or by column number.
+
+    Warns:
+        ReliabilityWarning: If an estimate is unreliable.
+    """
+    log_weights = as_log_weights(log_weights)
+    if unsupported_mass < 0 or unsupported_mass > 1:
+        raise ValueError(f"`unsupported_mass` is a probability, from 0 to 1, not {unsupported_mass}.")
+    if self_normalize and log_weights.max() > -np.inf:
+        log_weights = log_weights - log_weights.max()
+        log_weights -= np.log(np.exp(log_weights).mean())
+    if clip == "auto":
+        clip = automatic_cap(Largest.of(log_weights, len(log_weights)))
+    name = "wis" if self_normalize else "is"
+    settings = Settings(estimators=[name], clip=clip, confidence_level=confidence_level, columns={"episode": None})
+    if value_range is not None and not (np.shape(value_range) == (2,) and np.isfinite(value_range).all()):
+        raise ValueError(f"`value_range` must be two finite numbers, (lowest, highest), not {value_range!r}.")
+    settings = replace(settings, reward_range=value_range)
+
+    def single(given: Any, label: str) -> SampleEstimate:
+        numbers = as_values(given, label, len(log_weights))
+        if value_range is not None and not value_range[0] <= numbers.min() <= numbers.max() <= value_range[1]:
+            raise ValueError(f"`{label}` run from {numbers.min()} to {numbers.max()}: widen {value_range=}.")
+        found = _judged(numbers, log_weights, settings, covered and not self_normalize, unsupported_mass)
+        if found.verdict == "unreliable":
+            codes = ", ".join(finding.code for finding in found.findings)
+            message = f"The estimate {found.value:.4g} is unreliable ({codes}). See its `findings`."
+            warnings.warn(message, ReliabilityWarning, stacklevel=3)
+        return found
+
+    if not isinstance(values, Mapping | pd.DataFrame):
+        if np.ndim(values) != 2:
+            return single(values, "values")
+        values = dict(enumerate(np.transpose(values)))
+    return {key: single(column, f"values[{key!r}]") for key, column in values.items()}
+
+
+def _analysis(values: Floats, log_weights: Floats, settings: Settings) -> Analysis:
+    # Only the difference counts, but a behavior log-probability of 0 would claim that no other draw was possible.
+    columns = {"reward": values, "target_logprob": log_weights - 1, "behavior_logprob": np.full(len(values), -1.0)}
+    return Study(pd.DataFrame(columns, copy=False), settings, [None]).run({"target": None})["target"]
+
+
+def _judged(
+    values: Floats, log_weights: Floats, settings: Settings, covered: bool, unsupported: float
+) -> SampleEstimate:
+    """The evaluation's own result, held also to what weight × value and the two distributions show."""
+    analysis = _analysis(values, log_weights, settings)
+    (result,) = analysis.results.values()
+    centre = result.value if result.name == "wis" and math.isfinite(result.value) else 0.0
+    products = Products.of(values - centre, log_weights)
+    codes, unit = {finding.code for finding in analysis.findings}, 1.0
+    if covered:
+        codes &= {"excess_mass", "clipped"}
+        result = _mean_product(products, log_weights, settings)
+        unit = math.exp(products.log_peak) if products.log_peak < 709 else math.inf
+    elif unsupported > ROUNDING:
+        codes = codes - {"missing_mass", "unseen_episodes"} | {"missing_support"}
+        low, high = settings.reward_range or (float(values.min()), float(values.max()))
+        gap = Shift(unsupported * max(centre - low, 0.0), unsupported * max(high - centre, 0.0))
+        result = _doubting(result, missing=result.doubt.missing.either(gap)).at_best("biased")
+
+    if not (result.anchor or result).doubt.bounded:
+        codes.add("no_spread")
+    elif not covered and settings.reward_range is None and _runs_away(values, log_weights, analysis.diagnostics):
+        codes.add("unbounded")
+        result = _doubting(result, bounded=False)
+    if products.ess < ENOUGH_ESS * (1 - 1e-9):
+        codes |= set() if codes & {"no_spread", "missing_support"} else {"low_ess"}  # more draws are not their cure
+        result = _doubting(result, ess=min(result.doubt.ess, products.ess))
+    if products.heavy_tail:
+        codes.add("heavy_tail")
+    result = result.at_best(verdict=worst("reliable", *(_CEILINGS[code] for code in codes & _CEILINGS.keys())))
+    if result.verdict() == "reliable":  # the evaluation's doubts were of its own best estimate, which may be another
+        codes.discard("unseen_episodes")
+    elif not codes - {"out_of_range"}:
+        codes.add("unseen_episodes")
+
+    found = result.estimate(settings.confidence_level)
+    found = replace(found, **{field: getattr(found, field) * unit for field in ("value", "stderr", "low", "high")})
+    diagnostics = replace(analysis.diagnostics, unsupported_mass=unsupported)
+    return SampleEstimate(
+        **vars(found),
+        diagnostics=diagnostics,
+        findings=list(about_sample(codes, diagnostics, products, covered, settings.clip)),
+        product_ess=products.ess,
+        product_pareto_k=products.pareto_k,
+        variance_saved=_variance_saved(values, log_weights, found, covered),
+    )
+
+
+def _doubting(result: Result, **changes: Any) -> Result:
+    return result._replace(doubt=result.doubt._replace(**changes))
+
+
+def _runs_away(values: Floats, log_weights: Floats, diagnostics: Diagnostics) -> bool:
+    """Whether the weights' tail is too heavy to have a mean, and the values grow along it."""
+    if not diagnostics.pareto_k >= 1:
+        return False
+    heaviest = values[log_weights.argmax()]
+    return 1 in (np.count_nonzero(values >= heaviest), np.count_nonzero(values <= heaviest))
+
+
+def _mean_product(products: Products, log_weights: Floats, settings: Settings) -> Result:
+    """The plain estimate as an unweighted mean of weight × value, in units of the largest."""
+
+    def mean(scaled: Floats) -> Result:
+        plain = replace(settings, clip=None, reward_range=None)
+        return _analysis(scaled, np.zeros(len(scaled)), plain).behavior._replace(name="is")
+
+    if not isinstance(settings.clip, float):
+        return mean(products.scaled)
+    kept = np.exp(-np.maximum(log_weights - math.log(settings.clip), 0.0))
+    return mean(products.scaled * kept).traded_for(mean(products.scaled))
+
+
+def _variance_saved(values: Floats, log_weights: Floats, found: Estimate, covered: bool) -> float:
+    """The target's variance of f, which is that of one plain Monte Carlo draw, over n × stderr²."""
+    if not (0 < found.stderr < math.inf and log_weights.max() > -np.inf):
+        return math.nan
+    if covered:
+        variance = float(np.exp(log_weights + 2 * log(np.abs(values))).mean()) - found.value**2
+    else:
+        weights = Weights.from_logs(log_weights.copy()).scaled
+        weights /= weights.sum()
+        variance = dot(weights, (values - dot(weights, values)) ** 2)
+    return max(variance, 0.0) / found.stderr / found.stderr / len(values)

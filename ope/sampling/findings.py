@@ -1,0 +1,50 @@
+"""The findings of an evaluation, in the words of draws and proposals."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator
+
+from ope.diagnostics.findings import percent
+from ope.diagnostics.summary import Diagnostics
+from ope.estimate import Finding
+from ope.intervals import ENOUGH_ESS
+from ope.sampling.products import Products
+
+
+def about_sample(
+    codes: Collection[str], weights: Diagnostics, products: Products, covered: bool, clip: float | str | None
+) -> Iterator[Finding]:
+    """A finding for each of `codes` that has a meaning for a plain sample, the gravest first."""
+    mean = f"The mean weight is {weights.mean_weight:.3g}, and should be 1."
+    causes = (
+        "Rare draws with huge weights were not made (high variance). Draw more, or use a defensive mixture."
+        if weights.unsupported_mass >= 0
+        else "The proposal never goes where the target does (missing support), or its rare draws with huge weights "
+        "were not made (high variance). `ope.sampling.draw`, which has both distributions, tells which."
+    )
+
+    def figures(of_weights: float, of_products: float) -> str:
+        both = {"the weights": math.nan if covered else of_weights, "weight × value": of_products}
+        return " and ".join(f"{x:,.{2 * (x < 100)}f} for {of}" for of, x in both.items() if not math.isnan(x))
+
+    messages = {
+        "missing_support": f"The target has {percent(weights.unsupported_mass)} of its probability where the proposal "
+        "never goes. More draws cannot cure this: use a defensive mixture.",
+        "missing_mass": f"{mean} {causes}",
+        "excess_mass": f"{mean} Check both densities; if either lacks its constant, pass self_normalize=True.",
+        "low_ess": f"The effective sample size is {figures(weights.ess, products.ess)}, where {ENOUGH_ESS:.0f} are "
+        "needed. Draw more, or from a proposal closer to target × |value|.",
+        "heavy_tail": f"Pareto k is {figures(weights.pareto_k, products.pareto_k)}, so heavier draws are still to come "
+        "and the standard error is too small. Use a proposal with heavier tails.",
+        "unseen_episodes": "One more draw, as heavy as the heaviest and with an extreme value, would move the estimate "
+        "beyond its sampling error. Draw more, or pass covered=True if values are 0 where the proposal rarely goes.",
+        "unbounded": "The heaviest draw also has the most extreme value, so what the proposal misses may be worth any "
+        "amount, and the interval is infinite. Give `value_range` if the values have one.",
+        "no_spread": "Every draw gives the same number, so the sample cannot say how far another might lie, and the "
+        + ("interval is infinite." if covered else "interval is infinite. Give `value_range`."),
+        "clipped": f"Capping each weight at {clip or 0:.4g} clipped {weights.clipped_share:.2%} of them and removed "
+        f"{weights.weight_removed:.2%} of the weight, so the estimate is biased. The interval covers the "
+        "unclipped one.",
+    }
+    return (Finding(code, message) for code, message in messages.items() if code in codes)

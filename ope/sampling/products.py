@@ -1,0 +1,38 @@
+"""Weight × value: what an estimate really averages, and what the weights' own diagnostics do not see."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ope.arrays import Floats, dot, log
+from ope.diagnostics.heaviest import Largest
+from ope.diagnostics.pareto import fit_tail, safe_shape
+from ope.weights import Weights
+
+
+class Products(NamedTuple):
+    """w × f = `scaled` × exp(`log_peak`), with the ESS and tail shape of |w × f| (Owen, 2013, chapter 9)."""
+
+    scaled: Floats
+    log_peak: float
+    ess: float
+    pareto_k: float
+    heavy_tail: bool
+
+    @classmethod
+    def of(cls, values: Floats, log_weights: Floats) -> Products:
+        sizes, log_peak = Weights.from_logs(log(np.abs(values)) + log_weights)
+        counted = sizes[(sizes > 0) & (values != 0)]
+        if not len(counted):
+            return cls(np.zeros(len(values)), 0.0, 0.0, math.nan, False)
+        tail = Largest.of(counted, len(counted)).ascending()
+        shape = fit_tail(tail)[0]
+        ess = float(counted.sum()) ** 2 / dot(counted, counted)
+        # Bounded products that pile up at the tail's foot also fit a high k. A real tail spans a wide range (Hill's
+        # 1975 estimate shows infinite variance), and has few draws near its peak, which is 1.
+        heavy = shape > 0 and shape > safe_shape(len(counted)) and np.log(tail[1:] / tail[0]).mean() > 0.5
+        heavy = heavy and np.count_nonzero(tail > 0.5) < 10
+        return cls(sizes * np.sign(values), float(log_peak), ess, shape, bool(heavy))

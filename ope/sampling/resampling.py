@@ -1,0 +1,37 @@
+"""Turning a weighted sample into an unweighted one."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ope.policies.protocol import Seed
+from ope.sampling.inputs import as_log_weights
+from ope.weights import Weights
+from ope_datasets.collection import check_count
+
+
+class Resampled(NamedTuple):
+    """The positions of the chosen draws, in random order, and how many different ones there are."""
+
+    indices: NDArray[np.intp]
+    distinct: int
+
+
+def resample(log_weights: ArrayLike, size: int | None = None, *, rng: Seed = 0) -> Resampled:
+    """Systematic resampling (Kitagawa, 1996): each draw is copied `size` × its share times, rounded up or down.
+
+    `size` is by default the number of draws. The weights need not be normalized.
+    """
+    log_weights = as_log_weights(log_weights)
+    size = len(log_weights) if size is None else size
+    check_count("size", size)
+    if log_weights.max() == -np.inf:
+        raise ValueError("Every weight is 0: the target would have made none of these draws. Sample closer to it.")
+    rng = np.random.default_rng(rng)
+    order = rng.permutation(len(log_weights))  # or a pattern in the sample could beat against the even spacing
+    cumulative = Weights.from_logs(log_weights[order]).scaled.cumsum()
+    copies = np.diff(np.minimum(cumulative / cumulative[-1] * size + rng.random(), size).astype(np.intp), prepend=0)
+    return Resampled(rng.permutation(order.repeat(copies)), int(np.count_nonzero(copies)))

@@ -1,0 +1,71 @@
+"""Drawing and weighing in one call."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ope.arrays import Floats
+from ope.policies.protocol import Seed
+from ope.sampling.estimation import estimate
+from ope.sampling.inputs import as_log_weights
+from ope.sampling.proposals import check_alike, log_density, points_from
+from ope_datasets.collection import check_count
+
+PROBES = 10_000  # points of the target at which the proposal's support is tested
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Draws of `proposal`, weighed for a target. `unsupported_mass` is NaN for a target that is only a function."""
+
+    points: NDArray[Any] = field(repr=False)
+    log_weights: Floats = field(repr=False)
+    proposal: Any
+    unsupported_mass: float
+    normalized: bool
+
+    def estimate(self, function: Any, **options: Any) -> Any:
+        """`ope.sampling.estimate` of a function of all the points, or of a mapping of names to such functions."""
+        several = isinstance(function, Mapping)
+        values = {name: each(self.points) for name, each in function.items()} if several else function(self.points)
+        known: dict[str, Any] = {"self_normalize": not self.normalized, "unsupported_mass": self.unsupported_mass}
+        return estimate(values, self.log_weights, **known | options)
+
+
+def draw(target: Any, proposal: Any, draws: int, *, rng: Seed = 0) -> Sample:
+    """`draws` points of `proposal`, with log-weights log `target` − log `proposal`.
+
+    Both are frozen `scipy.stats` distributions, or a `Blend`. `target` may also be a function that gives the
+    log-density of a batch of points up to a constant; its estimates are then self-normalized.
+    """
+    check_count("draws", draws)
+    normalized = hasattr(target, "rvs") or not callable(target)
+    check_alike(proposal, *[target] * normalized)
+    rng = np.random.default_rng(rng)
+    points, log_weights = weighed_points(target, proposal, draws, rng)
+    unsupported = _unsupported_mass(target, proposal, points.shape[1:], rng) if normalized else math.nan
+    return Sample(points, log_weights, proposal, unsupported, normalized)
+
+
+def weighed_points(target: Any, proposal: Any, draws: int, rng: np.random.Generator) -> tuple[NDArray[Any], Floats]:
+    points = points_from(proposal, draws, rng)
+    return points, as_log_weights(log_density(target, points) - log_density(proposal, points))
+
+
+def _unsupported_mass(target: Any, proposal: Any, shape: tuple[int, ...], rng: np.random.Generator) -> float:
+    """The share of the target's points that the proposal cannot draw: even quantiles if it has them, or else draws."""
+    if hasattr(target, "ppf") and not shape:
+        probes = target.ppf(np.arange(0.5, PROBES) / PROBES)
+    else:
+        probes = points_from(target, PROBES, rng)
+    if probes.shape[1:] != shape:
+        raise ValueError(
+            f"The target's points have shape {probes.shape[1:]} and the proposal's {shape}. Make them alike."
+        )
+    return float(np.isneginf(log_density(proposal, probes)).mean())
