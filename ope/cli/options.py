@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import click
 import numpy as np
 
+from ope.engines import on_cluster
 from ope.targets import Target
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -49,6 +50,11 @@ def _behavior(_context: click.Context, _option: click.Parameter, text: str | Non
     return policy(text)
 
 
+def _scheduler(context: click.Context, _option: click.Parameter, address: str | None) -> None:
+    if address is not None:
+        context.with_resource(on_cluster(address))
+
+
 def _all(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for option in reversed(options):
@@ -78,6 +84,13 @@ evaluation = _all(
     click.option("--horizon", type=int, help="Count only so many steps of each episode."),
     click.option("--reward-range", type=(float, float), metavar="LOW HIGH", help="What one step can pay."),
     click.option("--confidence-level", type=float, default=0.95, show_default=True, help="Of the intervals."),
+    click.option(
+        "--scheduler",
+        metavar="ADDRESS",
+        callback=_scheduler,
+        expose_value=False,
+        help="A Dask scheduler, whose workers read the Parquet files under the same paths.",
+    ),
 )
 
 

@@ -1,5 +1,5 @@
 """Engines run map-and-merge passes over a log, wherever it is kept. They know nothing of the mathematics."""
 
-from ope.engines.opening import Opened, open_log
+from ope.engines.opening import Opened, on_cluster, open_log
 
-__all__ = ["Opened", "open_log"]
+__all__ = ["Opened", "on_cluster", "open_log"]

@@ -3,15 +3,28 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
+from ope.engines.keys import units
 from ope.engines.memory import InMemory
+from ope.engines.parts import Parts, Pieces, gathered
 from ope.merging import Source
 from ope_datasets.checks import Log
-from ope_datasets.schema import Columns
+from ope_datasets.extras import needs_extra
+from ope_datasets.schema import Columns, locate
+
+if TYPE_CHECKING:
+    from ope.engines.parquet import ParquetLog
+
+IN_MEMORY_BYTES = 128 << 20  # of the columns needed, once decoded; larger Parquet logs are streamed
+_workers_read = ContextVar("workers_read", default=False)
 
 
 class Opened(NamedTuple):
@@ -20,13 +33,74 @@ class Opened(NamedTuple):
 
 
 def open_log(logs: Any, columns: Columns | None, horizon: int | None, keep: Collection[str]) -> Opened:
-    """`logs` as checked parts. Of a file, only the roles and columns in `keep` are read."""
-    if not isinstance(logs, pd.DataFrame):
-        from ope_datasets.files import as_frame, read_logs
+    """`logs` as checked parts. Of a file or a Dask frame, only the roles and columns in `keep` are read."""
+    if isinstance(logs, pd.DataFrame):
+        log = Log(logs, columns, horizon)
+        return Opened(InMemory(log), log.table.names)
+    if hasattr(type(logs), "__dask_graph__") and hasattr(type(logs), "columns"):
+        return _open_dask(logs, columns, horizon, keep)
+    from ope_datasets.files import as_frame, list_files, read_logs
 
-        if isinstance(logs, str | os.PathLike | list | tuple):
-            logs, columns = read_logs(logs, columns=columns, keep=keep), None
-        else:
-            logs = as_frame(logs)
-    log = Log(logs, columns, horizon)
-    return Opened(InMemory(log), log.table.names)
+    if not isinstance(logs, str | os.PathLike | list | tuple):
+        return open_log(as_frame(logs), columns, horizon, keep)
+    files = list_files(logs)
+    if all(map(_is_parquet, files)):
+        from ope.engines.parquet import ParquetLog
+
+        stored = ParquetLog([file.absolute() for file in files] if _workers_read.get() else files, columns or {}, keep)
+        if stored.size > (0 if _workers_read.get() else IN_MEMORY_BYTES):
+            return _open_parquet(stored, columns or {}, horizon)
+    elif _workers_read.get():
+        raise ValueError("A cluster reads only plain Parquet files. Convert the log with ope.write_logs.")
+    return open_log(read_logs(files, columns=columns, keep=keep), None, horizon, keep)
+
+
+@contextmanager
+def on_cluster(address: str) -> Iterator[None]:
+    """In this block, the workers of the Dask scheduler at `address` read and summarize Parquet files."""
+    with needs_extra("dask"):
+        from distributed import Client
+
+    with Client(address):
+        token = _workers_read.set(True)
+        try:
+            yield
+        finally:
+            _workers_read.reset(token)
+
+
+def _is_parquet(file: Path) -> bool:
+    """Whether it can be read at any place, as a pipe or a compressed file cannot."""
+    if not file.is_file():
+        return False
+    with file.open("rb") as stream:
+        return stream.read(4) == b"PAR1"
+
+
+def _open_parquet(stored: ParquetLog, columns: Columns, horizon: int | None) -> Opened:
+    from ope.engines import parquet
+    from ope.engines.streaming import Streamed
+
+    pieces: Pieces
+    if _workers_read.get():
+        from ope.engines.graphs import OnDask
+
+        tasks = ((partial(parquet.read_whole, stretch),) for stretch in stored.stretches)
+        pieces = OnDask({}, [], stored.head).then("read", tasks)
+    else:
+        count = sum(stretch.pieces for stretch in stored.stretches)
+        piece_rows = max(stored.rows * parquet.PIECE_BYTES // stored.size, 1)
+        pieces = Streamed(partial(parquet.read, stored.stretches), count, stored.rows, piece_rows)
+    pieces = gathered(pieces, units(locate(stored.head.columns)), stored.known(by_stretch=_workers_read.get()))
+    roles = locate(parquet.completed(columns, stored.head).columns)
+    return Opened(Parts(pieces, lambda frame: Log(parquet.completed(columns, frame), None, horizon)), roles)
+
+
+def _open_dask(frame: Any, columns: Columns | None, horizon: int | None, keep: Collection[str]) -> Opened:
+    from ope.engines.graphs import checked, numbered
+
+    names = locate(frame.columns, columns)
+    needed = {*keep, *(name for role in names if role in keep or role in (columns or {}) for name in names[role])}
+    pieces, known = numbered(frame[[name for name in frame.columns if name in needed]], units(names))
+    check = partial(checked, list(frame.columns), columns, horizon)
+    return Opened(Parts(gathered(pieces, units(names), known), check), names)

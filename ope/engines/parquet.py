@@ -1,0 +1,206 @@
+"""Parquet files in pieces, with the rows, names and values that `read_logs` gives them whole."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import groupby, takewhile
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
+
+from ope.engines.keys import Unit
+from ope.engines.seams import Seam, Survey, find_seams
+from ope_datasets.files.cells import NUMBERS, typed
+from ope_datasets.files.frames import from_arrow
+from ope_datasets.files.names import Request
+from ope_datasets.schema import Columns, LogError, locate
+
+PIECE_BYTES = 40 << 20  # of values once they are decoded; a piece that is one row group may be twice as large
+_BUFFER = 1 << 20  # read at a time from each column, where the whole of a large row group would not fit
+
+
+class File(NamedTuple):
+    """How to read one file."""
+
+    path: Path
+    stored: dict[str, str]  # our name → the file's
+    fixed: dict[str, Any]  # our name → the value that a folder such as `site=7/` gives it
+    casts: dict[str, Any]  # our name → the type that the other files call for
+
+    def frame(self, table: pa.Table, start: int) -> pd.DataFrame:
+        """Those of our columns that `table` holds, and the fixed ones. `start` is its first row in the file."""
+        frame = from_arrow(table)
+        values = {name: frame[source] for name, source in self.stored.items() if source in frame}
+        frame = pd.DataFrame(values | self.fixed, frame.index, copy=False).set_axis(frame.index + start + 1)
+        for name in frame.columns.intersection(list(NUMBERS)):
+            if frame[name].dtype == "str" and frame[name].str.contains(",", regex=False).any():
+                # Whether 1.234 is a thousand depends on all the other cells, and these are not at hand.
+                raise LogError(f"Column {name!r} holds text with commas. In a log this large, store it as numbers.")
+        frame = typed(frame, labels_are_exact=True)
+        casts = {name: kind for name, kind in self.casts.items() if name in frame}
+        return frame.astype(casts) if casts else frame
+
+
+class Stretch(NamedTuple):
+    """Adjoining row groups of a file."""
+
+    file: File
+    groups: list[int]
+    start: int  # its first row in the file
+    position: int  # and in the log
+    rows: int
+    size: int  # in bytes, roughly, once decoded
+    episodes: Survey | None  # from the file's statistics, if it has them for whole-number labels
+
+    @property
+    def pieces(self) -> int:
+        return -(-self.rows // self.piece_rows)
+
+    @property
+    def piece_rows(self) -> int:
+        return -(-self.rows // max(self.size // PIECE_BYTES, 1))
+
+    def read(self, stored: parquet.ParquetFile, columns: list[str] | None = None) -> Iterator[pd.DataFrame]:
+        """Its `pieces`, each indexed by position in the log."""
+        names = list(dict.fromkeys(name for ours, name in self.file.stored.items() if not columns or ours in columns))
+        names = names or list(self.file.stored.values())[:1]  # the rows are counted by reading some column
+        tables = _exactly(self.piece_rows, stored.iter_batches(self.piece_rows, self.groups, names))
+        for done, table in zip(range(0, self.rows, self.piece_rows), tables, strict=True):
+            table.validate()
+            frame, position = self.file.frame(table, self.start + done), self.position + done
+            yield frame.set_axis(pd.RangeIndex(position, position + len(frame)))
+
+
+class ParquetLog:
+    """The plan for reading some files, made from their footers alone. `head` is the log with no rows."""
+
+    def __init__(self, paths: list[Path], columns: Columns, keep: Collection[str]) -> None:
+        self.stretches: list[Stretch] = []
+        heads: dict[Path, pd.DataFrame] = {}
+        for path in paths:
+            with _naming(path), _open(path) as stored:
+                file = _choose(path, stored.schema_arrow.names, Request(columns, keep))
+                if stored.metadata.num_rows:
+                    empty = stored.schema_arrow.empty_table().select(list(dict.fromkeys(file.stored.values())))
+                    heads[file.path] = file.frame(empty, 0)
+                    self.stretches += _stretches(file, stored.metadata, self.rows)
+        self.head = _alike(heads)
+        for file in (stretch.file for stretch in self.stretches if not stretch.start):
+            own = heads[file.path].dtypes
+            file.casts.update(
+                {str(name): kind for name, kind in self.head.dtypes.items() if own.get(name, kind) != kind}
+            )
+
+    @property
+    def rows(self) -> int:
+        return self.stretches[-1].position + self.stretches[-1].rows if self.stretches else 0
+
+    @property
+    def size(self) -> int:
+        return sum(stretch.size for stretch in self.stretches)
+
+    def known(self, *, by_stretch: bool) -> dict[Unit, list[Seam] | None]:
+        """The episodes' seams between pieces, or between stretches, if the statistics show that the labels ascend."""
+        surveys = [each.episodes for each in self.stretches if each.episodes and (by_stretch or each.pieces == 1)]
+        usable = len(surveys) == len(self.stretches) and self.head["episode"].dtype.kind == "i"
+        return {Unit("episode"): seams} if usable and (seams := find_seams(surveys)) is not None else {}
+
+
+def read(stretches: Iterable[Stretch], columns: list[str] | None = None) -> Iterator[pd.DataFrame]:
+    """The pieces of `stretches`, with at least `columns`."""
+    for path, within in groupby(stretches, lambda stretch: stretch.file.path):
+        with _naming(path), _open(path) as stored:
+            for stretch in within:
+                yield from stretch.read(stored, columns)
+
+
+def read_whole(stretch: Stretch) -> pd.DataFrame:
+    return pd.concat(read([stretch]))
+
+
+def completed(columns: Columns, frame: pd.DataFrame) -> pd.DataFrame:
+    """A part with the episodes or steps that `columns` says the files do without."""
+    if columns.get("episode", "") is None:
+        return frame.assign(episode=frame.index, step=0)
+    if columns.get("step", "") is None:
+        return frame.assign(step=frame.groupby("episode", sort=False, dropna=False).cumcount())
+    return frame
+
+
+def _open(path: Path) -> parquet.ParquetFile:
+    return parquet.ParquetFile(path, buffer_size=_BUFFER, pre_buffer=False)
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except LogError as error:
+        raise LogError(f"{path}: {error}") from None
+    except (pa.ArrowException, OSError) as error:
+        if getattr(error, "errno", None):
+            raise
+        raise LogError(f"{path}: It is damaged or cut short ({str(error).strip()[:200]!r}).") from None
+
+
+def _choose(path: Path, names: list[str], request: Request) -> File:
+    above = (part.split("=", 1) for part in takewhile(lambda part: "=" in part, path.parts[-2::-1]))
+    folders = {name: unquote(value) for name, value in above if name not in names}
+    header = [*names, *folders]
+    chosen = {name: header[position] for name, position in request.choose(header).items()}
+    fixed = typed(pd.DataFrame({name: [folders[source]] for name, source in chosen.items() if source in folders}))
+    stored = {name: source for name, source in chosen.items() if source not in folders}
+    return File(path, stored, {str(name): column.iloc[0] for name, column in fixed.items()}, {})
+
+
+def _stretches(file: File, metadata: parquet.FileMetaData, position: int) -> Iterator[Stretch]:
+    """Row groups, as many to a stretch as make a piece."""
+    paths = [metadata.schema.column(leaf).path for leaf in range(metadata.num_columns)]
+    wanted = set(file.stored.values())
+    leaves = [leaf for leaf, path in enumerate(paths) if path in wanted or path.partition(".")[0] in wanted]
+    labels = paths.index(name) if (name := file.stored.get("episode")) in paths else None
+    filled = [group for group in range(metadata.num_row_groups) if metadata.row_group(group).num_rows]
+    groups, start, rows, size = [], 0, 0, 0
+    for group in filled:
+        about = metadata.row_group(group)
+        groups.append(group)
+        rows += about.num_rows
+        size += sum(max(8 * chunk.num_values, chunk.total_uncompressed_size) for chunk in map(about.column, leaves))
+        if size >= PIECE_BYTES * 0.75 or group == filled[-1]:
+            yield Stretch(file, groups, start, position + start, rows, size, _range(metadata, groups, labels, rows))
+            groups, start, rows, size = [], start + rows, 0, 0
+
+
+def _range(metadata: parquet.FileMetaData, groups: list[int], leaf: int | None, rows: int) -> Survey | None:
+    found = [None if leaf is None else metadata.row_group(group).column(leaf).statistics for group in groups]
+    known = [(each.min, each.max) for each in found if each and each.null_count == 0 and isinstance(each.min, int)]
+    return Survey(rows, min(known)[0], max(high for _, high in known)) if len(known) == len(groups) else None
+
+
+def _exactly(rows: int, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """Tables of `rows` rows but for the last. Where a reader ends its own batches depends on the columns it reads."""
+    held = None
+    for table in (pa.Table.from_batches([batch]) for batch in batches):
+        held = pa.concat_tables([held, table]) if held else table
+        while len(held) >= rows:
+            yield held.slice(0, rows)
+            held = held.slice(rows)
+    if held:
+        yield held
+
+
+def _alike(heads: dict[Path, pd.DataFrame]) -> pd.DataFrame:
+    """The columns and types of the files together. Ids that are integers in one and text in another are text."""
+    if not heads:
+        return pd.DataFrame()
+    (first, head), *others = heads.items()
+    for path, other in others:
+        if odd := locate(head.columns).keys() ^ locate(other.columns).keys():
+            raise LogError(f"Only one of {first} and {path} has {min(odd)!r}. Give them the same columns.")
+    text = {name for head in heads.values() for name, kind in head.dtypes.items() if kind == "str"}
+    return pd.concat(heads.values()).astype(dict.fromkeys(text, "str"))
