@@ -11,6 +11,7 @@ _HOMES = {
     "ope_datasets.files": "read_logs write_logs",
     "ope_datasets.recorder": "Recorder",
     "ope_datasets.collection": "collect",
+    "ope_datasets.unfinished": "close_unfinished drop_unfinished",
     "ope_envs.exact": "exact_value",
     "ope.estimate": "Estimate Finding ReliabilityWarning",
     "ope.evaluation": "evaluate",

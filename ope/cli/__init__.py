@@ -30,6 +30,7 @@ class Commands(click.Group):
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", ope.ReliabilityWarning)  # the printout leads with the verdict
+                warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
                 return super().invoke(ctx)
         except BrokenPipeError:
             raise

@@ -17,7 +17,7 @@ from ope.blocks import Block
 from ope.estimate import Finding
 from ope.estimators.importance import Weighted
 from ope.estimators.result import Result
-from ope.intervals import Doubt
+from ope.intervals import SOME_ESS, Doubt
 from ope.kernel import Term
 from ope.passes import LOGGED, Column, Sheet, Tally
 from ope.sums import ByStep
@@ -64,41 +64,56 @@ def add_rungs(
     sheet.notes[owner, "noise"] = noise
 
 
-def add_test(sheet: Sheet, owner: Hashable, ratios: Floats, residuals: Floats) -> None:
+def add_test(sheet: Sheet, owner: Hashable, ratios: Floats, residuals: Floats, negligible: float) -> None:
     """Sum the residuals' products with Σ (ratio − 1) over recent steps, and those products' squares.
 
-    Their mean is the model's bias to first order, and no product of ratios adds noise to it.
+    Their mean is the model's bias to first order, and no product of ratios adds noise to it. Residuals count as at
+    least `negligible`, or in a world without noise the slight shrinkage of each cell would pass for hidden state.
     """
 
     def products(_: Tally) -> Floats:
-        before = accumulate(np.add, ratios - 1) - (ratios - 1)
-        sums = np.empty((2, len(_LAGS)))
+        before = np.roll(ratios - 1, 1, axis=1)
+        before[:, 0] = 0.0
+        before, sums = accumulate(np.add, before), np.empty((2, len(_LAGS)))
+        squares = residuals * residuals + negligible**2 * (residuals != 0)
         for index, lag in enumerate(_LAGS):
             recent = before.copy("K")
             recent[:, lag:] -= before[:, :-lag]
-            recent *= residuals
-            sums[:, index] = recent.sum(), np.einsum("it,it", recent, recent)
+            sums[0, index] = np.einsum("it,it", recent, residuals)
+            sums[1, index] = np.einsum("it,it", np.square(recent, out=recent), squares)
         return sums
 
     sheet.notes[owner, "test"] = products
 
 
-def test_score(tally: Tally, owner: Hashable) -> float:
+def hidden_state_score(tally: Tally, owner: Hashable) -> float:
     """How many standard errors the residuals are from ignoring the past, as they would if the state were all seen."""
     totals, squares = tally.notes[owner, "test"]
     rounding = (1e-6 * (tally.facts.highest_reward - tally.facts.lowest_reward)) ** 2 * tally.facts.rows + 1e-300
     return float((np.abs(totals) / np.sqrt(squares + rounding)).max())
 
 
-def climb(weighted: Weighted, foot: Result, base: Result, top: Result, threshold: float) -> tuple[Result, Floats]:
+def top_rung(weighted: Weighted, wdr: Result) -> Result:
+    """What holds whatever the model: `wdr` if the model makes it clearly steadier, or else the weights alone."""
+    best = weighted.best()
+    if not (wdr.doubt.stderr < 0.9 * best.doubt.stderr and weighted.profile.alive[-1]):
+        return best
+    # An unseen episode's return is bounded by the logged ones, whatever the model makes of it.
+    unseen = weighted.wpdis.doubt
+    return wdr._replace(doubt=wdr.doubt._replace(unlucky=unseen.unlucky, missing=unseen.missing, vouched=True))
+
+
+def climb(weighted: Weighted, foot: Result, base: Result, wdr: Result, threshold: float) -> Result:
     """From `foot`, move towards each rung by 1 − (threshold / z)², z being their paired distance, if that is positive.
 
-    The rungs add to `base`. Returns the blend, with its sampling error only, and the share of each rung in it.
+    The lower rungs add to `base`. The blend has the top rung's interval as well as its own, and the verdict that the
+    weights alone have earned: a test that finds no hidden state does not prove that there is none.
     """
-    tally, owner = weighted.tally, weighted.owner
+    tally, owner, best, top = weighted.tally, weighted.owner, weighted.best(), top_rung(weighted, wdr)
     keys = [key for key, _ in columns(owner, tally.facts.longest)]
-    values = np.array([foot.value, *(base.value + tally.totals[key].normalized for key in keys), top.value])
-    influences = np.array([foot.influence, *(base.influence + tally.influence(key) for key in keys), top.influence])
+    last = top if top.doubt.ess >= SOME_ESS and weighted.profile.alive[-1] else wdr
+    values = np.array([foot.value, *(base.value + tally.totals[key].normalized for key in keys), last.value])
+    influences = np.array([foot.influence, *(base.influence + tally.influence(key) for key in keys), last.influence])
     covariance, noise = tally.covariance(influences), tally.notes[owner, "noise"].sums
     rungs = np.eye(len(values))
     mix = rungs[0]
@@ -109,41 +124,39 @@ def climb(weighted: Weighted, foot: Result, base: Result, top: Result, threshold
         variance = max(step @ covariance @ step, 0.0) * (max(1.0, expected / seen) if seen else 1.0)
         if (gap := (step @ values) ** 2) > threshold**2 * variance:
             mix = mix + step * (1 - threshold**2 * variance / gap)
-    return foot._replace(value=float(mix @ values), influence=mix @ influences), mix
 
-
-def steadied(blend: Result, plain: Result, tally: Tally) -> Result:
-    """The mix of least variance with plain sampling, if they agree. In one step, it can beat a model of skewed rewards."""
-    gap, step = plain.value - blend.value, plain.influence - blend.influence
-    variance, covariance = tally.covariance(np.array([step, blend.influence]))[0]
-    share = min(max(-covariance / variance, 0.0), 1.0) if gap**2 < 4 * variance < math.inf else 0.0
-    return (
-        blend._replace(value=blend.value + float(share * gap), influence=blend.influence + share * step)
-        if share
-        else blend
+    needed = [*(f"the last {memory + 1} ratios" for memory in memories(tally.facts.longest)), "all the ratios"]
+    reason = (
+        "which no correction by the weights contradicts"
+        if mix[0] == 1
+        else f"moved {1 - mix[0]:.0%} of the way to what {needed[mix[1:].argmax()]} make of it"
     )
+    doubt = Doubt(0.0, best.doubt.ess, bounded=best.doubt.bounded, vouched=True)
+    blend = Result("auto", float(mix @ values), foot.influence, doubt, "biased", best.verdict(), top, reason)
+    return _with_influence(blend, mix @ influences, float(mix[0]) * foot.doubt.unpaired, tally)
 
 
-def as_auto(blend: Result, mix: Floats, weighted: Weighted, wdr: Result, model: str) -> Result:
-    """Give the blend an interval that holds whatever the model, and the verdict that the weights alone have earned.
+def steadied(blend: Result, other: Result, tally: Tally) -> Result:
+    """The mix of least variance with an estimate from the weights, if the two agree."""
+    gap, step, unpaired = other.value - blend.value, other.influence - blend.influence, blend.doubt.unpaired
+    variance, covariance = tally.covariance(np.array([step, blend.influence]))[0].tolist()
+    variance += unpaired**2
+    share = min((unpaired**2 - covariance) / variance, 1.0) if gap * gap < 4 * variance < math.inf else 0.0
+    if not share > 0:
+        return blend
+    reason = f"{blend.reason}, and mixed with {share:.0%} of {other.name} to steady it"
+    mixed = blend._replace(value=blend.value + share * gap, reason=reason)
+    return _with_influence(mixed, blend.influence + share * step, (1 - share) * unpaired, tally)
 
-    A test that finds no hidden state does not prove that there is none.
-    """
-    tally, best = weighted.tally, weighted.best()
-    anchor = best
-    if wdr.doubt.stderr < best.doubt.stderr:
-        shifts = {"unlucky": weighted.wpdis.doubt.unlucky, "missing": weighted.wpdis.doubt.missing}
-        anchor = wdr._replace(doubt=wdr.doubt._replace(**shifts, vouched=True))
-    if not weighted.profile.alive[-1]:
-        anchor = best
-    doubt = Doubt(tally.stderr(blend.influence), best.doubt.ess, bounded=best.doubt.bounded, vouched=True)
-    if mix[0] == 1:
-        reason = f"It is {model}: no longer product of ratios disagrees with it."
-    else:
-        needed = [*(f"the last {memory + 1} ratios" for memory in memories(tally.facts.longest)), "all the ratios"]
-        reason = f"It is {model}, moved {1 - mix[0]:.0%} of the way to its correction by {needed[mix[1:].argmax()]}."
-    reason += " The interval also covers that of the weights alone."
-    return Result("auto", blend.value, blend.influence, doubt, "biased", best.verdict(), anchor, reason)
+
+def _with_influence(blend: Result, influence: Floats, unpaired: float, tally: Tally) -> Result:
+    doubt = blend.doubt._replace(stderr=math.hypot(tally.stderr(influence), unpaired), unpaired=unpaired)
+    return blend._replace(influence=influence, doubt=doubt)
+
+
+def explained(blend: Result, model: str) -> Result:
+    reason = f"It is the value of {model}, {blend.reason}. Its interval does not assume that the model is right."
+    return blend._replace(reason=reason)
 
 
 def disagreement(model: Result, wdr: Result, tally: Tally) -> Finding | None:

@@ -107,7 +107,9 @@ class Tabular(Assistant):
         values = block.discounted(by_reward * errors.reward + by_move * errors.onward)
         ladder.add_rungs(sheet, block, owner, weighing, ratios, values, self.steps)
         if owner == self.name:
-            ladder.add_test(sheet, owner, ratios, at.weight * (errors.reward + errors.onward))
+            ladder.add_test(
+                sheet, owner, ratios, at.weight * (errors.reward + errors.onward), model.rewards.spread / 50
+            )
 
         per_row, per_move = (reciprocal(n.sum(axis=1)).take(at.state) for n in self._rows)
         correction = by_reward * errors.pooled_reward * per_row + by_move * errors.pooled_onward * per_move
@@ -182,15 +184,14 @@ class Tabular(Assistant):
             "mdr", plan.value + scale * correction, start + scale * tally.influence((owner, "correction")), tally
         )
 
-        score = ladder.test_score(tally, self.name)
+        score = ladder.hidden_state_score(tally, self.name)
         threshold = ladder.SUSPICION if score > ladder.ALARM else ladder.ALARM
-        blend, mix = ladder.climb(
-            weighted, mdr, mdr._replace(value=plan.value, influence=start), results["wdr"], threshold
-        )
-        if self.steps == 1:
+        base = mdr._replace(value=plan.value, influence=start)
+        blend = ladder.climb(weighted, mdr, base, results["wdr"], threshold)
+        if self.steps == 1:  # where plain sampling can beat any model of skewed rewards
             blend = ladder.steadied(blend, weighted.plain("pdis", "decision", weighted.wpdis), tally)
         model = "a tabular model" + (" that remembers the previous action" if self.coding.remembers else "")
-        results["auto"] = ladder.as_auto(blend, mix, weighted, results["wdr"], model)
+        results["auto"] = ladder.explained(blend, model)
 
         findings = [finding for finding in [ladder.disagreement(mdr, results["wdr"], tally)] if finding]
         if score > ladder.ALARM or self.coding.remembers:
@@ -206,7 +207,9 @@ class Tabular(Assistant):
     def refined(self, tally: Tally) -> Assistant | None:
         tested = (self.name, "test") in tally.notes
         return (
-            self._extend() if self._extend and tested and ladder.test_score(tally, self.name) > ladder.ALARM else None
+            self._extend()
+            if self._extend and tested and ladder.hidden_state_score(tally, self.name) > ladder.ALARM
+            else None
         )
 
 

@@ -14,7 +14,7 @@ from ope.estimators import doubly_robust, ladder
 from ope.estimators.assisted import Assistant, Fill, Found
 from ope.estimators.importance import Weighted
 from ope.estimators.result import Result
-from ope.intervals import student_quantile
+from ope.intervals import ENOUGH_ESS, student_quantile
 from ope.models.fitted_q import Transitions, with_features, with_regressor
 from ope.models.labels import FOLDS
 from ope.passes import LOGGED, Column, Sheet, Tally
@@ -79,14 +79,10 @@ class FittedQ(Assistant):
         if self.diverged:
             best = weighted.best()
             return results | {"auto": best.renamed("auto", f"It is {best.name}: the fitted model diverged.")}, []
-        blend, mix = ladder.climb(weighted, dm, dm, results["wdr"], THRESHOLD)
-        auto = ladder.as_auto(blend, mix, weighted, results["wdr"], "a fitted model")
-        unpaired = float(mix[0]) * self.fit_error
-        doubt = auto.doubt._replace(stderr=math.hypot(auto.doubt.stderr, unpaired), unpaired=unpaired)
+        blend = ladder.climb(weighted, dm, dm, results["wdr"], ladder.SUSPICION)  # a regression is never quite right
+        if (top := ladder.top_rung(weighted, results["wdr"])).doubt.ess >= ENOUGH_ESS:
+            blend = ladder.steadied(blend, top, weighted.tally)
         finding = ladder.disagreement(dm, results["wdr"], weighted.tally)
         if finding:
             results["dm"] = dm.at_best(verdict="unreliable")
-        return results | {"auto": auto._replace(doubt=doubt)}, [finding] if finding else []
-
-
-THRESHOLD = 2.0
+        return results | {"auto": ladder.explained(blend, "fitted Q evaluation")}, [finding] if finding else []

@@ -2,74 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ope.arrays import Floats
-from ope.models.labels import FOLDS, check_folds, episode_hashes
-from ope.models.learners import fitted, matrix
-from ope.targets import batches, whole_distribution
-from ope_datasets.checks import Log
+from ope.models.features import features
+from ope.models.labels import FOLDS
+from ope.models.learners import fitted
+from ope.models.transitions import Transitions
+from ope.targets import batches
 from ope_datasets.ordering import Index
-from ope_datasets.schema import LogError
 
-_DRAWS = 8  # of a continuous target's action in each state
 _LEAST_ROWS = 2000  # in the fit for one step, which borrows those of the nearest steps
-_MOST_FEATURES = 400
-
-
-class Transitions:
-    """A log's rows in an order that its frame's does not affect. The row after one that `continues` is its successor.
-
-    Actions are vectors: one-hot if discrete. The target takes `choices[:, j]` with probability `chances[:, j]`.
-    """
-
-    def __init__(self, log: Log, target: Any, seed: int) -> None:
-        hashes = episode_hashes(log, seed)
-        order = np.lexsort((episode_hashes(log, seed, by_cluster=False), hashes))
-        lengths = log.lengths[order]
-        episode, ends = np.repeat(order, lengths), lengths.cumsum()
-        self.step = np.arange(len(episode)) - np.repeat(ends - lengths, lengths)
-        self.rows = log.rows(log.starts[episode] + self.step)
-        self.fold = (hashes % FOLDS).astype(np.intp)[episode]
-        check_folds(self.fold)
-        self.weight = np.ones(len(episode)) if log.sample_weights is None else log.sample_weights[episode]
-        self.weight /= self.weight.mean()
-        self.reward = log.reward.values[self.rows].astype(float)
-        self.continues = self.step < log.lengths[episode] - 1
-        # Stopping is not ending. And at the log's last step only endings could show, so they would be overcounted.
-        stopped = (log.lengths == lengths.max()) | (False if log.truncated is None else log.truncated)
-        self.moved = self.continues | ~stopped[episode]
-
-        obs, action = (log.table.batch(role)[self.rows] for role in ("obs", "action"))
-        self.obs, self.discrete = _numbers(obs, "obs"), whole_distribution(target, obs[:1]) is not None
-        if self.discrete:
-            self.chances = np.concatenate([target.probs(obs[rows]) for rows in batches(len(obs))]).astype(float)
-            one_hot = np.eye(self.chances.shape[1], dtype=np.float32)
-            self.action = one_hot[action.ravel().astype(int) - getattr(target, "action_start", 0)]
-            self.choices = np.broadcast_to(one_hot, (len(obs), *one_hot.shape))
-        else:
-            rng = np.random.default_rng(seed)
-            draws = [np.concatenate([target.sample(obs[r], rng) for r in batches(len(obs))]) for _ in range(_DRAWS)]
-            draws = draws[:1] if np.array_equal(draws[0], draws[1]) else draws
-            self.action, self.choices = _numbers(action, "action"), np.stack([matrix(draw) for draw in draws], axis=1)
-            self.chances = np.full((len(obs), len(draws)), 1 / len(draws))
-
-    def following(self, rows: Index) -> Index:
-        """Each row's successor, or itself if it has none."""
-        return rows + self.continues[rows]
-
-
-def _numbers(values: NDArray[Any], role: str) -> Floats:
-    try:
-        return matrix(values).astype(float)
-    except (TypeError, ValueError):
-        raise LogError(
-            f"Fitted Q evaluation needs numbers in {role!r}. Encode its labels, one-hot for instance."
-        ) from None
+_RIDGE = 0.01
 
 
 class Fit(NamedTuple):
@@ -122,7 +69,7 @@ def _nearest(rows: Index, step: Index, t: int) -> Index:
 
 def with_features(data: Transitions, gamma: float, horizon: int, seed: int) -> Fit:
     """Ridge regression on fixed features φ, where each step back is a product: θ[t] = θ_r + γ M θ[t + 1]."""
-    taken, averaged = _features(data, seed)
+    taken, averaged = features(data, seed)
     size = taken(np.arange(1)).shape[1]
 
     def fold_batches(fold: int) -> Iterator[Index]:
@@ -142,7 +89,7 @@ def with_features(data: Transitions, gamma: float, horizon: int, seed: int) -> F
     fit = Fit(np.zeros(len(data.step)), np.zeros(len(data.step)), np.zeros(FOLDS))
     for fold in range(FOLDS):
         whole, stopped, onward = grams.sum(axis=1) - grams[:, fold]
-        ridge = RIDGE * np.eye(size)
+        ridge = _RIDGE * np.eye(size)
         theta = np.tile(np.linalg.solve(whole + ridge, rewards.sum(axis=0) - rewards[fold]), (horizon, 1))
         backup = gamma * np.linalg.solve(whole - stopped + ridge, onward)
         for t in reversed(range(horizon - 1)):
@@ -152,37 +99,3 @@ def with_features(data: Transitions, gamma: float, horizon: int, seed: int) -> F
             fit.q[rows], fit.v[rows] = (np.einsum("if,if->i", phi(rows), at_step) for phi in (taken, averaged))
         fit.values[fold] = starts @ theta[0] / data.weight[data.step == 0].sum()
     return fit
-
-
-RIDGE, WAVES, BAND = 1.0, 100, 1.0
-
-
-def _features(data: Transitions, seed: int) -> tuple[Callable[[Index], Floats], Callable[[Index], Floats]]:
-    """φ of each row's action, and its mean over the target's: a quadratic, and random waves (Rahimi and Recht, 2007).
-
-    Each discrete action has features of its own; a continuous one is an input like the observation.
-    """
-    inputs = data.obs if data.discrete else np.hstack([data.obs, data.action])
-    centre, scale, dimensions = inputs.mean(axis=0), inputs.std(axis=0) + 1e-12, inputs.shape[1]
-    room = _MOST_FEATURES // (data.action.shape[1] if data.discrete else 1) - 1 - dimensions
-    left, right = np.triu_indices(dimensions if dimensions * (dimensions + 1) <= room else 0)
-    rng, waves = np.random.default_rng(seed), max(min(room - len(left), WAVES), 0)
-    frequencies, phases = BAND * rng.normal(0, dimensions**-0.5, (dimensions, waves)), rng.uniform(0, 2 * np.pi, waves)
-
-    def expand(inputs: Floats) -> Floats:
-        z = (inputs - centre) / scale
-        wavy = np.cos(z @ frequencies + phases, dtype=np.float32) / max(waves, 1) ** 0.5
-        return np.hstack([np.full((len(z), 1), 10.0), z, z[:, left] * z[:, right], wavy])  # 10 spares the intercept
-
-    def of(rows: Index, action: Floats) -> Floats:
-        if not data.discrete:
-            return expand(np.hstack([data.obs[rows], action]))
-        each = action[:, :, None] * expand(data.obs[rows])[:, None, :]
-        return each.reshape(len(rows), each.shape[1] * each.shape[2])
-
-    def averaged(rows: Index) -> Floats:
-        if data.discrete:
-            return of(rows, data.chances[rows])
-        return np.asarray(sum(of(rows, draw) for draw in data.choices[rows].swapaxes(0, 1)) / data.choices.shape[1])
-
-    return lambda rows: of(rows, data.action[rows]), averaged

@@ -93,6 +93,7 @@ class Rewards:
         rows = float(count.sum()) or 1.0
         mean = float(sums.sum()) / rows
         sums, squares = sums - count * mean, max(squares - rows * mean**2, 0.0)
+        self.spread = (squares / rows) ** 0.5
 
         x = target - (count * target).sum() / rows
         xx, xy = float((count * x * x).sum()) + 1e-9, float((x * sums).sum())
