@@ -212,19 +212,19 @@ class _Case:
         mean, std = self.all_obs.mean(axis=0), self.all_obs.std(axis=0)
         std, before = np.where(std > 0, std, 1), _gaps(self.stated, self.logged).clip(max=_FAR).mean()
 
-        def misfit(change: Floats) -> Floats:
-            shift, log_scale = change.reshape(2, *mean.shape)
+        # Constants of 1 change nothing. Not 0: finite differences take a relative step, which must outweigh float32.
+        def misfit(constants: Floats) -> Floats:
+            shift, log_scale = constants.reshape(2, *mean.shape) - 1
             scaled = ((self.obs - mean) / std - shift) * np.exp(log_scale)
             return np.nan_to_num(self._retried(scaled, self.action) - self.logged, nan=_FAR).clip(-_FAR, _FAR)
 
-        raw = np.ravel([-mean / std, np.log(std)]).astype(float)  # the change that undoes the scaling
-        if np.abs(misfit(0 * raw)).mean() < _NEARLY * before:
+        start = np.ones(2 * mean.size)
+        if np.abs(misfit(start)).mean() < _NEARLY * before:
             return True
-        if len(raw) > min(_MOST_FITTED, len(self.obs) / 10):
+        if len(start) > min(_MOST_FITTED, len(self.obs) / 10):
             return False
-        # Fitted from 1 + change, since the step of the finite differences is relative, and must outweigh float32.
-        start = np.ones(len(raw))
-        fit = least_squares(lambda x: misfit(x - start), start, diff_step=1e-3 * start, max_nfev=20)
+        fit = least_squares(misfit, start, diff_step=1e-3 * start, max_nfev=20)
+        raw = np.ravel([-mean / std, np.log(std)])  # the change that would undo the scaling
         # Rescaled freely, one linear policy can pass for another: so the fit must be close, and also stay near.
         return bool(np.abs(fit.fun).mean() < before / 100 and np.linalg.norm(fit.x - start) < np.linalg.norm(raw))
 
