@@ -8,8 +8,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from ope.policies import Gaussian, TabularPolicy
-from ope.policies.discrete import DiscretePolicy
-from ope.targets import as_policy
+from ope.targets import as_policy, placed
 from ope_datasets.spaces import spaces_of, starts_of
 from ope_envs.exact import default_policies
 
@@ -18,17 +17,11 @@ TILT = 0.2  # how far a blind target strays from its behavior policy
 
 def fitted_to(env: Any, given: Any) -> Any:
     """The policy behind a table, function or policy, counting observations and actions as `env` does."""
-    policy = as_policy(given)
-    if policy is None:
+    if as_policy(given) is None:
         raise ValueError(
             f"To act in an environment, a policy is a table, a function or a policy object, not {given!r}."
         )
-    if not isinstance(policy, DiscretePolicy):
-        return policy
-    starts, obs_space = starts_of(env), spaces_of(env)[0]
-    if policy.table is None or len(policy.table) != getattr(obs_space, "n", None):
-        starts.pop("obs_start", None)  # as in `collect`, only a table of the space's own size is taken to span it
-    return policy.counted_from(**starts)
+    return as_policy(placed(given, starts_of(env)))
 
 
 def behavior_and_target(env: Any, behavior: Any = None, target: Any = None) -> tuple[Any, Any]:

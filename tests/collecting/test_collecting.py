@@ -155,7 +155,7 @@ def test_discrete_spaces_may_start_anywhere(form, start):
     for policy in (table, ope.TabularPolicy(table), explicit, ope.Mixture([explicit]), lambda obs: table[obs - start]):
         logs = ope.collect(build(form, partial(Counter, start=start)), policy, 2)
         assert (logs[["obs", "action"]] - start).to_numpy().tolist() == [[0, 0], [1, 1], [2, 0]] * 2
-        assert logs.attrs == {"obs_start": start, "action_start": start}
+        assert (logs.attrs["obs_start"], logs.attrs["action_start"]) == (start, start)
     assert ope.evaluate(logs, explicit)["is"].value == 3
 
 

@@ -19,7 +19,7 @@ from ope_datasets.files.frames import from_arrow
 from ope_datasets.files.names import Request
 from ope_datasets.files.paths import FORMATS, SUFFIXES, Paths, format_of, list_files, plain
 from ope_datasets.formats import minari, rllib, vowpal_wabbit
-from ope_datasets.schema import Columns, LogError, locate
+from ope_datasets.schema import STARTS, Columns, LogError, locate
 
 
 def read_logs(
@@ -105,7 +105,12 @@ def _read_arrow(file: Path, request: Request, format: str) -> pd.DataFrame:
     frame.index += 1  # errors count rows from 1
     fixed = typed(pd.DataFrame({name: [folders[source]] for name, source in chosen.items() if source in folders}))
     values = {name: fixed[name].iloc[0] if name in fixed else frame[source] for name, source in chosen.items()}
-    return typed(pd.DataFrame(values, frame.index, copy=False), labels_are_exact=True)
+    frame, noted = (
+        typed(pd.DataFrame(values, frame.index, copy=False), labels_are_exact=True),
+        table.schema.metadata or {},
+    )
+    frame.attrs = {name: int(noted[name.encode()]) for name in STARTS if name.encode() in noted}
+    return frame
 
 
 _IMPLIED: dict[str, Columns] = {"dsjson": {"episode": None}, "rllib rows": {"step": None}}

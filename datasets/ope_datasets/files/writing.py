@@ -17,7 +17,7 @@ from ope_datasets.files import labels
 from ope_datasets.files.cells import IDS
 from ope_datasets.files.frames import as_frame
 from ope_datasets.files.paths import COMPRESSIONS, SUFFIXES, suffix
-from ope_datasets.schema import LogError
+from ope_datasets.schema import STARTS, LogError
 
 
 def write_logs(logs: Any, path: str | os.PathLike[str]) -> None:
@@ -38,6 +38,7 @@ def write_logs(logs: Any, path: str | os.PathLike[str]) -> None:
     if format in ("csv", "jsonl"):
         frame = frame.astype(dict.fromkeys(frame.select_dtypes("timedelta"), "str"))
     table = pa.table({str(name): _column(str(name), column) for name, column in frame.items()})
+    table = table.replace_schema_metadata({name: str(frame.attrs[name]) for name in STARTS if name in frame.attrs})
     compression = COMPRESSIONS.get(Path(path).suffix.lower())
     with replacing(path) as scratch, pa.output_stream(scratch, compression=compression) as stream:
         if format == "parquet":
