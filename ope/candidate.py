@@ -10,7 +10,7 @@ import numpy as np
 
 from ope.arrays import Floats
 from ope.blocks import Block, Layout
-from ope.diagnostics.findings import about_weights, has_heavy_tail
+from ope.diagnostics.findings import about_weights, tail_shape
 from ope.diagnostics.heaviest import Largest
 from ope.diagnostics.profile import Profile
 from ope.diagnostics.summary import Diagnostics, diagnose, take_notes, unsupported_by_step
@@ -134,8 +134,10 @@ class Candidate:
         profile, results, findings = weigh(self.name)
         diagnostics = diagnose(tally, (self.name, "decision"), profile)
         findings = [*about_weights(diagnostics, profile, "clusters" if tally.facts.clusters else "episodes"), *findings]
-        if has_heavy_tail(diagnostics) and "is" in results:
-            results["is"] = results["is"].at_best(verdict="doubtful")
+        if tail_shape(diagnostics):
+            # The tail is that of the final weights, which a discount may make irrelevant to pdis.
+            exposed = ("is", "pdis") if self.settings.gamma ** (tally.facts.longest - 1) > 0.5 else ("is",)
+            results |= {name: results[name].at_best(verdict="doubtful") for name in exposed if name in results}
         reading = Reading(results, diagnostics, findings)
         return self._clipped(reading, weigh(self.owners[1])[1], tally) if self.settings.clips else reading
 

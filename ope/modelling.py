@@ -19,7 +19,7 @@ from ope.merging import Source
 from ope.models.counts import Coding, Counts, count_halves
 from ope.models.labels import Vocabulary, is_discrete, seed_of
 from ope.settings import MODELLED, Settings
-from ope.targets import Target, as_policy, batches, whole_distribution
+from ope.targets import Target, as_policy, batches, placed, whole_distribution
 
 CHEAP_TABLE, LARGEST_TABLE = 5_000_000, 100_000_000  # states × actions × steps, unasked and when asked for
 CHEAP_STEPS = 2_000
@@ -37,7 +37,8 @@ class Modeller:
 
     def assistant(self, name: Hashable, target: Target, eager: bool) -> Assistant | None:
         """The user's regressor or columns, or else a table. If `eager`, our own regression too, where it is cheap."""
-        settings, policy = self.settings, as_policy(target)
+        noted = self.layouts.part.log.table.frame.attrs if isinstance(self.layouts, InMemory) else {}
+        settings, policy = self.settings, as_policy(placed(target, noted))
         if not settings.allows(*MODELLED):
             return None
         needed = settings.model is not None or settings.asks_for(*set(MODELLED) - {"auto"})
@@ -69,6 +70,12 @@ class Modeller:
         facts, sample_weight, continuous, observations = self._survey
         if continuous or observations is None or (first := whole_distribution(policy, observations.values[:1])) is None:
             return None
+        if (
+            observations.values.ndim > 1
+            and 2 * len(observations) > facts.rows > 100
+            and not self.settings.asks_for("mis")
+        ):
+            return None  # tuples that seldom repeat are measurements, in whole numbers
         seed, actions, steps = seed_of(self.settings.rng), first.shape[1], self.settings.horizon or facts.longest
         first_action = getattr(policy, "action_start", 0)
         coding = Coding(observations, actions, first_action, facts, sample_weight / facts.episodes, seed, remembers)

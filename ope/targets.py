@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ope.arrays import Floats
 from ope.policies import Deterministic, Policy, TabularPolicy
+from ope.policies.discrete import DiscretePolicy
 from ope_datasets.checks import Probabilities, probabilities
 from ope_datasets.schema import LogError
 from ope_datasets.table import ROUNDING, RULES, Table
@@ -27,6 +28,15 @@ def as_policy(given: Target) -> Any:
         return None
     acts = hasattr(given, "log_prob") or (hasattr(given, "sample") and not hasattr(given, "shape"))
     return given if acts else TabularPolicy(given)  # type: ignore[arg-type]
+
+
+def placed(given: Target, starts: Mapping[Any, Any]) -> Target:
+    """A table or function counted from the first observation and action of its environment, as `collect` notes them."""
+    if not (starts.get("obs_start") or starts.get("action_start")) or not isinstance(as_policy(given), DiscretePolicy):
+        return given
+    policy: DiscretePolicy = as_policy(given)
+    spans = policy.table is not None and len(policy.table) == starts.get("obs_count")
+    return policy.counted_from(starts["obs_start"] if spans else 0, starts.get("action_start", 0))
 
 
 def has_density(given: Target) -> bool:
@@ -63,7 +73,7 @@ def action_probabilities(table: Table, given: Target, role: str) -> Probabilitie
         if not 0 < float(given) <= 1:
             raise ValueError(f"`{role}`, as a number, is the probability of every action: in (0, 1], not {given}.")
         return Probabilities(np.full(len(table.frame), float(given)), False, float(given))
-    policy = as_policy(given)
+    policy = as_policy(placed(given, table.frame.attrs))
     if hasattr(policy, "held_out_log_prob"):
         return _checked(table, policy.held_out_log_prob(table), role)
     if not hasattr(policy, "log_prob"):
@@ -99,7 +109,7 @@ def unsupported(table: Table, given: tuple[Target, Target], target: Probabilitie
     Both policies' whole distributions give it exactly. Failing that, an action logged with probability 1 proves that
     whatever the target leaves for the others is unsupported.
     """
-    ours, theirs = map(as_policy, given)
+    ours, theirs = (as_policy(placed(policy, table.frame.attrs)) for policy in given)
     if ours is not None and theirs is not None and not hasattr(theirs, "held_out_log_prob"):
         obs = observations(table, ours if "obs" in table else theirs)
         if all(whole_distribution(policy, obs[:1]) is not None for policy in (ours, theirs)):

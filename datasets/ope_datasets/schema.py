@@ -19,6 +19,8 @@ ROLES = (
     "obs", "action", "next_obs", "terminated", "truncated", "q_value", "state_value", "cluster", "sample_weight",
 )  # fmt: skip
 VECTOR_ROLES = ("obs", "action", "next_obs")
+STARTS = ("obs_start", "obs_count", "action_start")
+"""What a frame's `attrs` may note of Discrete spaces that do not start at 0. Parquet and Feather files keep it."""
 
 
 class LogError(ValueError):

@@ -13,12 +13,10 @@ from ope.facts import Facts
 from ope.intervals import ENOUGH_ESS
 from ope_datasets.table import ROUNDING
 
-NOTICEABLE = 0.01  # missing mass below this could come from probabilities that were rounded when logged
-
 
 def about_weights(figures: Diagnostics, profile: Profile, unit: str) -> Iterator[Finding]:
     """Missing support comes first: it is the one that more data cannot cure."""
-    steps, shortfall = len(figures.ess_by_step), float(profile.shortfall.max())
+    steps = len(figures.ess_by_step)
     proved = figures.unsupported_mass if figures.unsupported_mass > ROUNDING else 0.0
     if proved:
         yield Finding(
@@ -27,8 +25,7 @@ def about_weights(figures: Diagnostics, profile: Profile, unit: str) -> Iterator
             "there, so the log says nothing of what follows. More data cannot cure this: log with a policy that tries "
             "those actions, or keep the target off them.",
         )
-    if shortfall > NOTICEABLE and _beyond(proved, profile):
-        at = int(profile.shortfall.argmax())
+    if (deficit := profile.deficit(proved)) is not None:
         causes = (
             "The target takes actions that the logging policy never does (missing support: log with a policy that "
             "tries them), or rare episodes with huge weights were not drawn (high variance: log more, or closer to "
@@ -37,7 +34,7 @@ def about_weights(figures: Diagnostics, profile: Profile, unit: str) -> Iterator
             else "Missing support does not account for it: rare episodes with huge weights were not drawn. "
             "Log more episodes, or closer to the target."
         )
-        yield Finding("missing_mass", f"The mean weight is {profile.mean_weight[at]:.3g}, and should be 1. {causes}")
+        yield Finding("missing_mass", f"The mean weight is {deficit:.3g}, and should be 1. {causes}")
     if (excess := profile.excess()) is not None:
         yield Finding(
             "excess_mass",
@@ -61,21 +58,19 @@ def about_weights(figures: Diagnostics, profile: Profile, unit: str) -> Iterator
             f"The log is worth {figures.ess:.3g} {unit} of the target, where {ENOUGH_ESS:.0f} are needed{heaviest}. "
             f"Log more {unit}, or closer to the target.",
         )
-    if has_heavy_tail(figures):
+    if shape := tail_shape(figures):
         yield Finding(
             "heavy_tail",
-            f"The weights have a heavy tail (Pareto k = {figures.pareto_k:.2f}, over {safe_shape(figures.episodes):.2f}"
-            "), so heavier ones are still to come and errors shrink slowly. Log with a policy that explores more widely.",
+            f"The weights have a heavy tail (shape {shape:.2f}, over {safe_shape(figures.episodes):.2f}), so heavier "
+            "ones are still to come and errors shrink slowly. Log with a policy that explores more widely.",
         )
 
 
-def _beyond(proved: float, profile: Profile) -> bool:
-    """Whether the mean weight is lower than the proved lack of support explains."""
-    return not proved or bool((profile.mean_weight * (1 + 4 * profile.relative_error) < 0.99 - proved).any())
-
-
-def has_heavy_tail(figures: Diagnostics) -> bool:
-    return figures.pareto_k > 0 and figures.pareto_k > safe_shape(figures.episodes)
+def tail_shape(figures: Diagnostics) -> float:
+    """Pareto k or, for tied weights that leave under 2% of the log, its rougher stand-in; 0 if that is not worrying."""
+    uneven = figures.ess < 0.02 * figures.episodes
+    shape = figures.lattice_k if math.isnan(figures.pareto_k) and uneven else figures.pareto_k
+    return shape if shape > 0 and shape > safe_shape(figures.episodes) else 0.0
 
 
 def about_log(facts: Facts, bounded: bool) -> Iterator[Finding]:

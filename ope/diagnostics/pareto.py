@@ -37,3 +37,16 @@ def fit_tail(largest: Floats) -> tuple[float, float]:
     theta = float(grid @ posterior / posterior.sum())
     shape = float(np.log1p(-theta * excess).sum()) / size
     return (size * shape + 10 * 0.5) / (size + 10), -shape / theta
+
+
+def lattice_shape(largest: Floats) -> float:
+    """Hill's (1975) estimate of k from ascending log-weights that take few values; NaN for under four.
+
+    It is the mean excess over a threshold. Counting the ties at the threshold makes it too low, and leaving them out
+    too high, so it takes the mean of the two. The lowest value is passed over, as only some of its ties are here.
+    """
+    whole = largest[largest > largest[0] + 1e-7]
+    if np.count_nonzero(whole[1:] - whole[:-1] > 1e-7) < 3:
+        return math.nan
+    excess = whole - whole[0]
+    return float(excess.mean() + excess[excess > 1e-7].mean()) / 2

@@ -8,8 +8,7 @@ from ope.arrays import Floats, dot, extended, reciprocal
 from ope.intervals import Unseen
 from ope.passes import LOGGED, Key, Tally
 
-CLEARLY_SHORT = 2.5  # standard errors; a true shortfall that goes unnoticed costs more than a false alarm
-CLEARLY_OVER = 4.0
+CLEARLY_SHORT, CLEARLY_OVER = 3.0, 4.0  # standard errors, for a finding
 
 
 class Profile:
@@ -24,8 +23,10 @@ class Profile:
         even = float(logged.concentration[0])
         overlap = even if sums.mean_sample_weight is None else sums.mean_sample_weight / np.exp(tally.log_episodes)
         self.relative_error = np.sqrt(np.maximum(sums.concentration - 2 * overlap + even, 0.0))
-        short = self.mean_weight * (1 + CLEARLY_SHORT * self.relative_error) < 1 - 1e-9
-        self.shortfall = np.where(short, 1 - self.mean_weight, 0.0)
+        # A shortfall starts to count at two standard errors and counts in full at four, so a false alarm costs little.
+        lacking = 1 - self.mean_weight
+        ramp = 2 * (lacking - 2 * self.mean_weight * self.relative_error)
+        self.shortfall = np.where(ramp > 1e-9, np.minimum(ramp, lacking), 0.0)
         missing = self.shortfall
         if unsupported is not None:
             missing = np.maximum(missing, extended(unsupported, len(missing), unsupported[-1]))
@@ -45,6 +46,11 @@ class Profile:
         if not total > 0 or not self.alive[0]:
             return float(self.ess[-1])
         return total / dot(stakes, self.concentration if self.alive[-1] else self.concentration + ~self.alive)
+
+    def deficit(self, explained: float = 0.0) -> float | None:
+        """The lowest mean weight that is clearly under 1 − `explained`, and by more than rounding would make it."""
+        under = self.mean_weight * (1 + CLEARLY_SHORT * self.relative_error) < 0.99 - explained
+        return float(self.mean_weight[under].min()) if under.any() else None
 
     def excess(self) -> float | None:
         """The highest mean weight that is clearly over 1, and by more than rounded probabilities would make it."""

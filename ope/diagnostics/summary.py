@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from ope.arrays import Floats
 from ope.blocks import Block
 from ope.diagnostics.heaviest import HISTOGRAM_EDGES, Heaviest, Largest, growth, histogram, log_weight_moments
-from ope.diagnostics.pareto import fit_tail
+from ope.diagnostics.pareto import fit_tail, lattice_shape
 from ope.diagnostics.profile import Profile
 from ope.intervals import ENOUGH_ESS
 from ope.passes import LOGGED, Key, Sheet, Tally
@@ -35,6 +35,7 @@ class Diagnostics:
     max_weight_share: float = math.nan
     max_share_by_step: Floats = field(default_factory=lambda: np.empty(0), repr=False)
     pareto_k: float = math.nan
+    lattice_k: float = field(default=math.nan, repr=False)  # a rough tail shape, for tied weights
     log_weight_growth: float = math.nan  # variance added to the log-weight by each step
     usable_horizon: int = 0  # steps until the ESS first falls below 30, or half of a smaller log
     unsupported_mass: float = math.nan  # the target's chance of taking an action that the logging policy never does
@@ -55,7 +56,14 @@ class Diagnostics:
         return self.weight_counts, HISTOGRAM_EDGES
 
     def to_dict(self) -> dict[str, Any]:
-        hidden = ("_top_labels", "_top_shares", "mean_weight_by_step", "max_share_by_step", "weight_counts")
+        hidden = (
+            "_top_labels",
+            "_top_shares",
+            "mean_weight_by_step",
+            "max_share_by_step",
+            "weight_counts",
+            "lattice_k",
+        )
         figures = {item.name: getattr(self, item.name) for item in fields(self) if item.name not in hidden}
         labels = self._top_labels.tolist() if self._top_labels.dtype.kind in "biuO" else self._top_labels
         top = dict(zip(map(str, labels), self._top_shares.tolist(), strict=True))
@@ -104,6 +112,7 @@ def diagnose(tally: Tally, key: Key, profile: Profile) -> Diagnostics:
         max_weight_share=float(profile.top_share[-1]),
         max_share_by_step=profile.top_share,
         pareto_k=fit_tail(np.exp(tail - tail[-1]))[0] if profile.alive[-1] else math.nan,
+        lattice_k=lattice_shape(tail),
         log_weight_growth=growth(moments),
         usable_horizon=int(too_few.argmax()) if too_few.any() else len(too_few),
         unsupported_mass=math.nan if unsupported is None else float(unsupported[-1]),

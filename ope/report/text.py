@@ -43,7 +43,8 @@ def scope(report: Report) -> str:
     steps = f"{facts.longest:,} step{'s' * (facts.longest > 1)}"
     finite = facts.truncated or report.settings["horizon"]
     span = f"a finite-horizon value, over the first {steps}" if finite else f"whole episodes, of up to {steps}"
-    return f"{facts.episodes:,} episode{'s' * (facts.episodes > 1)}{clusters}, {facts.rows:,} rows; gamma {gamma:g}; {span}."
+    episodes = f"{facts.episodes:,} episode{'s' * (facts.episodes > 1)}"
+    return f"{episodes}{clusters}, {facts.rows:,} row{'s' * (facts.rows > 1)}; gamma {gamma:g}; {span}."
 
 
 def weights(report: Report) -> str:

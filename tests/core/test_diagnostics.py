@@ -122,3 +122,13 @@ def test_every_doubt_is_explained(logs):
     report = ope.evaluate(logs)
     assert report.best.verdict != "reliable"
     assert report.findings
+
+
+def test_a_heavy_tail_of_tied_weights():
+    for seed in range(5):
+        report = ope.evaluate(
+            ope.collect("ope/InfiniteVariance-v0", [0.5, 0.5], 30_000, rng=seed), [1, 0], estimators="is"
+        )
+        assert math.isnan(report.diagnostics.pareto_k)
+        assert "heavy_tail" in codes(report)
+        assert report["is"].verdict != "reliable"
