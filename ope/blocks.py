@@ -85,7 +85,7 @@ class Block:
         return held
 
     def discounted(self, cells: NDArray[Any]) -> Floats:
-        return np.multiply(cells, self.discount, out=self.room())
+        return np.asarray(np.multiply(cells, self.discount, out=self.room()))
 
     def counted(self, weights: Weights) -> Weights:
         """`weights` times the number of episodes that each logged one stands for."""
@@ -108,7 +108,7 @@ class Layout:
         for episodes, shape in _cuts(log.lengths):
             places.append(Place(episodes, shape, self._cells))
             self._cells += math.prod(shape)
-        discount, earned = gamma ** np.arange(places[-1].shape[1]), self.space()
+        discount, earned = np.power(gamma, np.arange(places[-1].shape[1]), dtype=float), self.space()
         self.blocks = in_threads(lambda place: Block(log, place, discount, earned), places, self.rows)
 
     def space(self) -> Floats:

@@ -7,13 +7,14 @@ from functools import reduce
 from typing import Any, Protocol, TypeVar
 
 Part_co = TypeVar("Part_co", covariant=True)
+Prepared = TypeVar("Prepared")
 Summary = TypeVar("Summary")
 
 
 class Source(Protocol[Part_co]):
     """A log in parts, each of whole episodes and whole clusters, that can be read any number of times."""
 
-    def map(self, prepare: Callable[[Part_co], Summary]) -> Source[Summary]:
+    def map(self, prepare: Callable[[Part_co], Prepared]) -> Source[Prepared]:
         """The same log with `prepare` applied to each part: once if it fits in memory, or else on every pass."""
 
     def reduce(self, summarize: Callable[[Part_co], Summary]) -> Summary:

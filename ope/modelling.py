@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Mapping
 from functools import partial
 from typing import Any
 
@@ -37,7 +37,7 @@ class Modeller:
 
     def assistant(self, name: Hashable, target: Target, eager: bool) -> Assistant | None:
         """The user's regressor or columns, or else a table. If `eager`, our own regression too, where it is cheap."""
-        noted = self.layouts.part.log.table.frame.attrs if isinstance(self.layouts, InMemory) else {}
+        noted: Mapping[Any, Any] = self.layouts.part.log.table.frame.attrs if isinstance(self.layouts, InMemory) else {}
         settings, policy = self.settings, as_policy(placed(target, noted))
         if not settings.allows(*MODELLED):
             return None
@@ -123,4 +123,4 @@ def _table(policy: Any, observations: Vocabulary) -> Floats:
     table = np.concatenate(
         [policy.probs(observations.values[rows]) for rows in batches(len(observations))], dtype=float
     )
-    return table / table.sum(axis=1, keepdims=True)
+    return np.asarray(table / table.sum(axis=1, keepdims=True))

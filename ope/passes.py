@@ -84,8 +84,9 @@ class Tally:
         self.totals = {key: Totals(value, self.log_episodes, self.facts.shortest) for key, value in sums.items()}
         self._columns = [(LOGGED, False), *wanted(self.facts)]
         self.notes: dict[Key, Any]
-        self.cluster_concentration: dict[Key, float]
-        self._moments, self.notes, self.cluster_concentration = source.reduce(self._second_pass)
+        self.by_cluster: dict[Key, Floats]  # of the clusters' final shares: Σ share², and Σ (share − logged share)²
+        self._moments, self.notes, self.by_cluster = source.reduce(self._second_pass)
+        self.logged_ess = 1 / float((self.by_cluster[LOGGED] if self.by_cluster else sums[LOGGED].concentration)[0])
 
     def influence(self, key: Key, *, plain: bool = False) -> Floats:
         mix = np.zeros(len(self._columns))
@@ -108,7 +109,7 @@ class Tally:
         variance = float(mix[used] ** 2 @ self._moments.products[used, used])
         return float(mix[used] ** 3 @ self._moments.cubes[used]) / variance**1.5 if 1e-200 < variance < 1e200 else 0.0
 
-    def _second_pass(self, part: Part) -> tuple[Moments, dict[Key, Any], dict[Key, float]]:
+    def _second_pass(self, part: Part) -> tuple[Moments, dict[Key, Any], dict[Key, Floats]]:
         clustered = part.layout.log.clusters is not None
 
         def summarize(block: Block, sheet: Sheet) -> tuple[Any, dict[Key, Any]]:
@@ -124,7 +125,9 @@ class Tally:
         totals = self.totals[key]
         return (totals.plain_influence if plain else totals.influence)(sheet.terms[key], block)
 
-    def _by_cluster(self, layout: Layout, found: list[tuple[Block, Sheet, Floats]]) -> tuple[Moments, dict[Key, float]]:
+    def _by_cluster(
+        self, layout: Layout, found: list[tuple[Block, Sheet, Floats]]
+    ) -> tuple[Moments, dict[Key, Floats]]:
         """Sum each cluster's influences before squaring, and its shares of the final weight likewise."""
         assert layout.log.clusters is not None
         clusters = np.concatenate([layout.log.clusters[block.episodes] for block, _, _ in found])
@@ -136,9 +139,11 @@ class Tally:
 
         # Leaving out a whole cluster takes away its share of the log, where each influence allowed for one episode's.
         logged = shares(LOGGED)
-        leverage = (1 - logged) / np.maximum(1 - np.bincount(clusters, logged), 1e-3)[clusters]
+        sizes = np.bincount(clusters, logged)
+        leverage = (1 - logged) / np.maximum(1 - sizes, 1e-3)[clusters]
         influences = np.concatenate([influences for _, _, influences in found], axis=1) * leverage
-        concentration = {key: float((np.bincount(clusters, shares(key)) ** 2).sum()) for key in self.totals}
+        held = {key: np.bincount(clusters, shares(key)) for key in self.totals if key[1] in ("logged", "decision")}
+        concentration = {key: np.square([share, share - sizes]).sum(axis=1) for key, share in held.items()}
         return Moments.of(np.array([np.bincount(clusters, row) for row in influences])), concentration
 
 

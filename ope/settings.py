@@ -63,7 +63,7 @@ class Settings:
         if not holds:
             raise ValueError(f"`{name}` must be {rule}, not {getattr(self, name)!r}.")
 
-    def described(self) -> dict[str, Any]:
+    def described(self, target: Target) -> dict[str, Any]:
         """For a report: plain values as they are, and objects by their class."""
         plain = str | int | float | None
 
@@ -78,7 +78,7 @@ class Settings:
                 else type(value).__name__
             )
 
-        return {name: describe(value) for name, value in vars(self).items()}
+        return {name: describe(value) for name, value in ({"target": target} | vars(self)).items()}
 
     @property
     def clips(self) -> bool:

@@ -39,6 +39,7 @@ class Analysis(NamedTuple):
     findings: list[Finding]
     tally: Tally
     settings: Settings
+    target: Target
 
     @property
     def gain(self) -> Result:
@@ -54,7 +55,7 @@ class Analysis(NamedTuple):
             diagnostics=self.diagnostics,
             findings=self.findings,
             facts=self.tally.facts,
-            settings=self.settings.described(),
+            settings=self.settings.described(self.target),
             reason=self.best.reason,
             unclipped={name: r.anchor.estimate(level) for name, r in shown.items() if r.anchor and self.settings.clips},
         )
@@ -110,11 +111,11 @@ class Study:
             bounded = tally.facts.units > 1 and (self.settings.reward_range is not None or rewards.spread)
             behavior = unweighted(tally, "behavior", LOGGED, rewards, bounded)
             return {
-                name: self._qualified(candidate.read(tally, rewards, bounded), behavior, tally)
+                name: self._qualified(candidate.read(tally, rewards, bounded), candidate.target, behavior, tally)
                 for name, candidate in by_name.items()
             }
 
-    def _qualified(self, reading: Reading, behavior: Result, tally: Tally) -> Analysis:
+    def _qualified(self, reading: Reading, target: Target, behavior: Result, tally: Tally) -> Analysis:
         """Hold each flaw that was found against the results that it touches."""
         results, settings, facts = reading.results, self.settings, tally.facts
         findings = [*reading.findings, *about_log(facts, behavior.doubt.bounded)]
@@ -133,7 +134,7 @@ class Study:
             findings.append(outside[1])
         if best.verdict() != "reliable" and not any(finding.code in _EXPLAINS for finding in findings):
             findings.append(about_unseen(reading.diagnostics, best.interval(settings.confidence_level)))
-        return Analysis(results, best, behavior, reading.diagnostics, findings, tally, settings)
+        return Analysis(results, best, behavior, reading.diagnostics, findings, tally, settings, target)
 
 
 _WASTEFUL = 0.2  # an ESS below this share of the log is worth a fitted model's time

@@ -85,7 +85,7 @@ def _already_sorted(labels: NDArray[Any], steps: Index) -> Ordering | None:
         follows = (labels[here] == labels[rows]) & (steps[here] - steps[rows] == 1)
         if not (follows | (opens & (labels[here] > labels[rows]))).all():
             return None
-        found = opens.nonzero()[0]
+        found: Index = opens.nonzero()[0]
         found += here.start
         return found
 

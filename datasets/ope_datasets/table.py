@@ -119,8 +119,8 @@ class Table:
             if (missing := self.series(name).isna().to_numpy()).any():
                 raise self.refusal(missing, name, "Fill it in, or drop the whole episode.")
         values = batch(self.frame, self.names[role], role)
-        if values.ndim > 1 and (missing := pd.isna(values).reshape(len(values), -1).any(axis=1)).any():
-            raise self.refusal(missing, self.name(role), "Fill in its missing part, or drop the whole episode.")
+        if values.ndim > 1 and (gaps := np.asarray(pd.isna(values).reshape(len(values), -1).any(axis=1))).any():
+            raise self.refusal(gaps, self.name(role), "Fill in its missing part, or drop the whole episode.")
         return values
 
     def refusal(self, bad: NDArray[np.bool_], name: str, remedy: str) -> LogError:

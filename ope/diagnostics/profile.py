@@ -19,10 +19,12 @@ class Profile:
         self.top_share, self.alive = sums.top_share, sums.top_share > 0
         self.mean_weight = np.exp(sums.log_total - tally.log_episodes)
 
-        # Given the right probabilities each weight has mean 1, whatever else its cluster did: no cluster term here.
         even = float(logged.concentration[0])
         overlap = even if sums.mean_sample_weight is None else sums.mean_sample_weight / np.exp(tally.log_episodes)
-        self.relative_error = np.sqrt(np.maximum(sums.concentration - 2 * overlap + even, 0.0))
+        variance = np.maximum(sums.concentration - 2 * overlap + even, 0.0)
+        if tally.by_cluster and variance[-1] > 1e-15:
+            variance *= max(tally.by_cluster[key][1] / variance[-1], 1.0)
+        self.relative_error = np.sqrt(variance)
         # A shortfall starts to count at two standard errors and counts in full at four, so a false alarm costs little.
         lacking = 1 - self.mean_weight
         ramp = 2 * (lacking - 2 * self.mean_weight * self.relative_error)
@@ -34,10 +36,10 @@ class Profile:
 
         # By cluster, the concentration is exact at the last step. Before it, clusters add what they are expected to.
         self.concentration = sums.concentration
-        self.logged_ess = 1 / tally.cluster_concentration.get(LOGGED, even)
-        if tally.cluster_concentration:
+        self.logged_ess = tally.logged_ess
+        if tally.by_cluster:
             self.concentration = np.minimum(sums.concentration + (1 / self.logged_ess - even), 1.0) * self.alive
-            self.concentration[-1] = tally.cluster_concentration[key]
+            self.concentration[-1] = tally.by_cluster[key][0]
         self.ess = reciprocal(self.concentration)
 
     def effective_ess(self, stakes: Floats) -> float:
@@ -55,4 +57,5 @@ class Profile:
     def excess(self) -> float | None:
         """The highest mean weight that is clearly over 1, and by more than rounded probabilities would make it."""
         over = self.mean_weight * (1 - CLEARLY_OVER * self.relative_error) > 1.01
+        over &= self.mean_weight > np.exp(3 / self.logged_ess)  # n weights may all be c by a chance of up to 1 / cⁿ
         return float(self.mean_weight[over].max()) if over.any() else None

@@ -24,23 +24,36 @@ from ope.weights import Weights
 
 @dataclass(frozen=True, eq=False)
 class Diagnostics:
-    """Always of the unclipped weights; NaN where a figure does not apply or cannot be measured."""
+    """Always of the unclipped weights; NaN where a figure does not apply or cannot be measured.
+
+    Attributes:
+        episodes, rows: The log's size, up to any `horizon`.
+        ess, ess_by_step: (Σw)² / Σw², of the final weights and of each step's; by cluster if the log has them.
+        mean_weight, mean_weight_by_step: 1 in expectation.
+        max_weight_share, max_share_by_step: The heaviest episode's share of the total.
+        pareto_k: The shape of the final weights' tail. `lattice_k` is a rougher one, which allows ties.
+        log_weight_growth: The variance that each step adds to the log-weight.
+        usable_horizon: The steps until the ESS first falls below 30, or below half of a smaller log.
+        unsupported_mass: The target's chance of ever taking an action that the logging policy never does.
+        clipped_share: The share of rows whose weight or ratio was capped.
+        weight_removed: The share of the final weights' total that clipping took away.
+    """
 
     episodes: int
     rows: int
-    ess: float = math.nan  # (Σw)² / Σw² of the final weights; by cluster if the log has them
+    ess: float = math.nan
     ess_by_step: Floats = field(default_factory=lambda: np.empty(0), repr=False)
     mean_weight: float = math.nan
     mean_weight_by_step: Floats = field(default_factory=lambda: np.empty(0), repr=False)
     max_weight_share: float = math.nan
     max_share_by_step: Floats = field(default_factory=lambda: np.empty(0), repr=False)
     pareto_k: float = math.nan
-    lattice_k: float = field(default=math.nan, repr=False)  # a rough tail shape, for tied weights
-    log_weight_growth: float = math.nan  # variance added to the log-weight by each step
-    usable_horizon: int = 0  # steps until the ESS first falls below 30, or half of a smaller log
-    unsupported_mass: float = math.nan  # the target's chance of taking an action that the logging policy never does
-    clipped_share: float = 0.0  # of the rows
-    weight_removed: float = 0.0  # by clipping, as a share of the final weights' total
+    lattice_k: float = field(default=math.nan, repr=False)
+    log_weight_growth: float = math.nan
+    usable_horizon: int = 0
+    unsupported_mass: float = math.nan
+    clipped_share: float = 0.0
+    weight_removed: float = 0.0
     weight_counts: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp), repr=False)
     _top_labels: NDArray[Any] = field(default_factory=lambda: np.empty(0), repr=False)
     _top_shares: Floats = field(default_factory=lambda: np.empty(0), repr=False)

@@ -22,7 +22,7 @@ from ope.weights import Weights
 
 def residuals(block: Block, q: Floats, v: Floats) -> Floats:
     """γᵗ δ[t], given the model's values at each of a block's cells, and 0 after an episode's end."""
-    delta = block.earned - block.discounted(q)
+    delta: Floats = block.earned - block.discounted(q)
     delta[:, :-1] += block.discounted(v)[:, 1:]
     return delta
 

@@ -55,12 +55,12 @@ def possible_rewards(tally: Tally, settings: Settings) -> Extremes:
 def unweighted(tally: Tally, name: str, key: tuple[Hashable, str], extremes: Extremes, bounded: bool) -> Result:
     """The mean of one value an episode, which lies within `extremes` overall."""
     totals, influence = tally.totals[key], tally.influence(key)
-    top_share, ess = float(totals.sums.top_share[0]), 1 / float(totals.sums.concentration[0])
+    top_share = float(totals.sums.top_share[0])
     unseen, value = top_share / (1 + top_share), totals.normalized
     low, high = float(extremes.low_to_go[0]), float(extremes.high_to_go[0])
     doubt = Doubt(
         tally.stderr(influence),
-        1 / tally.cluster_concentration[LOGGED] if tally.cluster_concentration else ess,
+        tally.logged_ess,
         tally.skewness(influence),
         Shift(unseen * max(value - low, 0.0), unseen * max(high - value, 0.0)),
         bounded=bounded,

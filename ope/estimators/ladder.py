@@ -125,7 +125,7 @@ def climb(weighted: Weighted, foot: Result, base: Result, wdr: Result, threshold
         if (gap := (step @ values) ** 2) > threshold**2 * variance:
             mix = mix + step * (1 - threshold**2 * variance / gap)
 
-    needed = [*(f"the last {memory + 1} ratios" for memory in memories(tally.facts.longest)), "all the ratios"]
+    needed = [*(f"{memory + 1}-step ratios" for memory in memories(tally.facts.longest)), "the full weights"]
     reason = (
         "which no correction by the weights contradicts"
         if mix[0] == 1

@@ -22,7 +22,7 @@ from ope.estimators import doubly_robust, ladder
 from ope.estimators.assisted import Assistant, Fill, Found
 from ope.estimators.importance import Weighted
 from ope.estimators.result import Result
-from ope.intervals import Doubt, Shift
+from ope.intervals import ENOUGH_ESS, Doubt, Shift
 from ope.kernel import Term
 from ope.models.counts import Cells, Coding, Counts
 from ope.models.tabular import Plan, TabularModel
@@ -145,8 +145,10 @@ class Tabular(Assistant):
             Shift(*(plan.top_share * abs(float(end - typical)) for end in (facts.lowest_reward, facts.highest_reward))),
             Shift(unlogged * max(float(value - low), 0.0), unlogged * max(float(high - value), 0.0)),
             bounded=facts.units > 1 and returns.spread,
+            vouched=True,
         )
-        return Result(name, value, influence, doubt, "biased", "doubtful")
+        guessed = not doubt.bounded or facts.units < ENOUGH_ESS or plan.unlogged > 0.05 * plan.occupancy.sum()
+        return Result(name, value, influence, doubt, "biased", "unreliable" if guessed else "doubtful")
 
     def direct(self, tally: Tally) -> Found:
         plan = self.plan

@@ -15,8 +15,9 @@ from ope.estimators.assisted import Assistant, Fill, Found
 from ope.estimators.importance import Weighted
 from ope.estimators.result import Result
 from ope.intervals import ENOUGH_ESS, student_quantile
-from ope.models.fitted_q import Transitions, with_features, with_regressor
+from ope.models.fitted_q import with_features, with_regressor
 from ope.models.labels import FOLDS
+from ope.models.transitions import Transitions
 from ope.passes import LOGGED, Column, Sheet, Tally
 from ope.weighing import Weighing
 from ope_datasets.checks import Log

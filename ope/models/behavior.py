@@ -75,12 +75,12 @@ class FittedBehavior:
         self.calibration = _calibration(predicted, taken)
         gap = (self.calibration["observed"] - self.calibration["predicted"]).abs()
         self.calibrated = not ((gap > 0.03) & (gap > 4 * self.calibration["stderr"])).any()
-        self._worst_gap = float(gap[(gap / self.calibration["stderr"]).idxmax()])
+        self._worst_gap = float(gap.iloc[(gap / self.calibration["stderr"]).argmax()])
 
     def probs(self, obs: ArrayLike) -> Floats:
         """The mean of the folds' fits."""
         total: Floats = np.sum([np.maximum(fit(np.asarray(obs)), self._floor) for fit in self._fits], axis=0)
-        return total / total.sum(axis=1, keepdims=True)
+        return np.asarray(total / total.sum(axis=1, keepdims=True))
 
     def log_prob(self, obs: ArrayLike, action: ArrayLike) -> Floats:
         return self._of_taken(self.probs(obs), np.asarray(action))

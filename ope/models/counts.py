@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ope.arrays import Floats
 from ope.blocks import Block, Layout
 from ope.facts import Facts
-from ope.merging import merge_all
+from ope.merging import merge, merge_all
 from ope.models.labels import Vocabulary, episode_hashes
 from ope_datasets.ordering import Index
 
@@ -88,7 +88,7 @@ class Counts(NamedTuple):
     longest: int  # episodes as long as the log's longest
 
     def merge(self, other: Counts) -> Counts:
-        return Counts._make(ours + theirs for ours, theirs in zip(self, other, strict=True))
+        return Counts._make(map(merge, self, other))
 
 
 def count_halves(layout: Layout, coding: Coding) -> tuple[Counts, Counts]:

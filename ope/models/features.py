@@ -41,7 +41,7 @@ def features(data: Transitions, seed: int) -> tuple[Callable[[Index], Floats], C
             return expand(np.hstack([data.obs[rows], action]))
         copies = _OWN * action + (1 - _OWN) / action.shape[1] ** 0.5
         each = copies[:, :, None] * expand(data.obs[rows])[:, None, :]
-        return each.reshape(len(rows), each.shape[1] * each.shape[2])
+        return np.reshape(each, (len(rows), each.shape[1] * each.shape[2]))
 
     def averaged(rows: Index) -> Floats:
         if data.discrete:

@@ -32,7 +32,7 @@ class Pool:
     def __init__(self, sums: Any, count: Floats, squares: float, target: Floats) -> None:
         self.sums, self.count = sums, count
         in_state = count.sum(axis=1)
-        rows, cells, states = float(in_state.sum()), np.count_nonzero(count), np.count_nonzero(in_state)
+        rows, cells, states = float(in_state.sum()), int(np.count_nonzero(count)), int(np.count_nonzero(in_state))
         by_cell, by_state = _explained(sums, count), _explained(self._over_actions(np.ones(count.shape)), in_state)
         within, degrees = (
             (squares - by_cell, rows - cells) if rows > cells + 0.5 else (squares - by_state, rows - states)
@@ -101,7 +101,7 @@ class Rewards:
         trend = kept * xy / xx * x
 
         taken, total = count.sum(axis=0), (sums - count * trend).sum(axis=0)
-        between, used = float(total**2 @ reciprocal(taken)), max(np.count_nonzero(taken), 1)
+        between, used = float(total**2 @ reciprocal(taken)), max(int(np.count_nonzero(taken)), 1)
         k = prior_rows(max(squares - between, 0) / max(rows - used, 1), between, used - 1, rows / used)
         prior = trend + total / (taken + k)
 

@@ -45,7 +45,7 @@ class Transitions:
         self.obs, self.discrete = _numbers(obs, "obs"), whole_distribution(target, obs[:1]) is not None
         if self.discrete:
             self.chances = np.concatenate([target.probs(obs[rows]) for rows in batches(len(obs))]).astype(float)
-            one_hot = np.eye(self.chances.shape[1], dtype=np.float32)
+            one_hot = np.eye(self.chances.shape[1])
             self.action = one_hot[action.ravel().astype(int) - getattr(target, "action_start", 0)]
             self.choices = np.broadcast_to(one_hot, (len(obs), *one_hot.shape))
         else:
@@ -57,7 +57,7 @@ class Transitions:
 
     def following(self, rows: Index) -> Index:
         """Each row's successor, or itself if it has none."""
-        return rows + self.continues[rows]
+        return np.asarray(rows + self.continues[rows])
 
 
 def _numbers(values: NDArray[Any], role: str) -> Floats:

@@ -13,7 +13,7 @@ import pandas as pd
 from ope.diagnostics.summary import Diagnostics
 from ope.estimate import Estimate, Finding
 from ope.facts import Facts
-from ope.version import VERSION
+from ope.version import __version__
 
 FORMAT_VERSION = 1
 
@@ -69,7 +69,7 @@ class Report:
         """Everything, as strict JSON: a number that is NaN or infinite becomes None."""
         content = {
             "format_version": FORMAT_VERSION,
-            "ope_version": VERSION,
+            "ope_version": __version__,
             "best": vars(self.best),
             "reason": self.reason,
             "behavior": vars(self.behavior),

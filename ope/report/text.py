@@ -42,7 +42,7 @@ def scope(report: Report) -> str:
     clusters = f" in {facts.clusters:,} clusters" if facts.clusters else ""
     steps = f"{facts.longest:,} step{'s' * (facts.longest > 1)}"
     finite = facts.truncated or report.settings["horizon"]
-    span = f"a finite-horizon value, over the first {steps}" if finite else f"whole episodes, of up to {steps}"
+    span = f"a finite-horizon value, over {steps}" if finite else f"whole episodes, of up to {steps}"
     episodes = f"{facts.episodes:,} episode{'s' * (facts.episodes > 1)}"
     return f"{episodes}{clusters}, {facts.rows:,} row{'s' * (facts.rows > 1)}; gamma {gamma:g}; {span}."
 
