@@ -14,7 +14,7 @@ import pandas as pd
 
 from ope.estimate import Estimate
 from ope.report import plots, text
-from ope.version import VERSION
+from ope.version import __version__
 from ope_datasets.atomic import replacing
 from ope_datasets.extras import needs_extra
 
@@ -58,7 +58,7 @@ def _render(template: str, path: Destination, **content: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"text": text, "figures": _figures, "version": VERSION, "isfinite": math.isfinite}
+    environment.globals |= {"text": text, "figures": _figures, "version": __version__, "isfinite": math.isfinite}
     environment.filters |= {"repr": repr, "percent": lambda share: f"{100 * share:.3g}%"}
     level = f"{100 * content['report'].settings['confidence_level']:g}%"
     page = environment.get_template(template).render(level=level, **content)

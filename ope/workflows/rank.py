@@ -17,7 +17,7 @@ from ope.report.report import FORMAT_VERSION, strict
 from ope.settings import Settings
 from ope.study import Analysis, Study
 from ope.targets import Target, as_policy
-from ope.version import VERSION
+from ope.version import __version__
 from ope_datasets.table import shown
 
 
@@ -71,7 +71,7 @@ class Ranking(pd.DataFrame):
         first = next(iter(reports.values()))
         return {
             "format_version": FORMAT_VERSION,
-            "ope_version": VERSION,
+            "ope_version": __version__,
             "conclusion": self.conclusion,
             "behavior": first["behavior"],
             "candidates": [row | {"findings": reports[row["name"]]["findings"]} for row in _records(self)],
