@@ -51,8 +51,14 @@ class Block:
         self.discount = discount[:steps]
         self.earned = np.multiply(self.take(log.reward.values), self.discount, out=self.room(earned))
         self.returns = self.earned if steps == 1 else np.einsum("it->i", self.earned)[:, None]
-        self.extremes = Extremes.of(self.earned)
+        self._extremes: Extremes | None = None
         self.logged = self.counted(Weights.equal(count))
+
+    @property
+    def extremes(self) -> Extremes:
+        """Found on first use: a streamed log's blocks are made anew for the second pass, which has no use for them."""
+        self._extremes = self._extremes or Extremes.of(self.earned)
+        return self._extremes
 
     def room(self, space: Floats | None = None) -> Floats:
         """An array to fill: this block's part of a `Layout.space`, or a new one."""

@@ -50,7 +50,7 @@ class Part:
 
     def _sheet(self, block: Block) -> Sheet:
         if block not in self._sheets:
-            sheet = Sheet({LOGGED: Term(block.logged, block.returns)}, {LOGGED: block.extremes})
+            sheet = Sheet({LOGGED: Term(block.logged, block.returns)})
             for fill in self._fillers:
                 fill(block, sheet)
             self._sheets[block] = sheet
@@ -151,6 +151,6 @@ def _first_pass(part: Part) -> tuple[Facts, dict[Key, StepSums], dict[Key, Extre
     def summarize(block: Block, sheet: Sheet) -> tuple[dict[Key, StepSums], dict[Key, Extremes]]:
         distinct = {id(term): term for term in sheet.terms.values()}
         sums = {at: StepSums.of(term.weights, term.values, block.sample_weights) for at, term in distinct.items()}
-        return {key: sums[id(term)] for key, term in sheet.terms.items()}, sheet.extremes
+        return {key: sums[id(term)] for key, term in sheet.terms.items()}, {LOGGED: block.extremes} | sheet.extremes
 
     return Facts.of(part.layout), *merge_all(part.map(summarize))
