@@ -18,11 +18,11 @@ from dask.dataframe import from_graph
 from dask.delayed import Delayed
 
 from ope.engines.keys import Unit
+from ope.engines.parts import alone
 from ope.engines.seams import Seam, Survey, by_piece, cut, find_seams, join
 from ope.merging import Summary, merge_all
 from ope_datasets.checks import Log
 from ope_datasets.schema import VECTOR_ROLES, Columns, LogError
-from ope_datasets.threads import one_thread
 
 _FAN_IN = 8  # summaries merged by one task
 _KEY, _INDEX = "ope key", "ope index"
@@ -81,16 +81,11 @@ class OnDask:
 
     def reduce(self, summarize: Callable[[pd.DataFrame], Summary]) -> Summary:
         # As a result of its own, `summarize` (with the policies and models in it) is sent once to each worker.
-        work = self.then("work", [(partial(partial, _alone, summarize),)])
+        work = self.then("work", [(partial(partial, alone, summarize),)])
         level = work.then("summarize", ((call, work.keys[0], key) for key in self.keys))
         while len(keys := level.keys) > _FAN_IN:
             level = level.then("merge", ((merge_all, keys[at : at + _FAN_IN]) for at in range(0, len(keys), _FAN_IN)))
         return level.conclude(merge_all)
-
-
-def _alone(summarize: Callable[[pd.DataFrame], Summary], frame: pd.DataFrame) -> Summary:
-    with one_thread():
-        return summarize(frame)
 
 
 def _keyed(unit: Unit, frame: pd.DataFrame) -> pd.DataFrame:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from ope.engines.parquet import ParquetLog
 
 IN_MEMORY_BYTES = 128 << 20  # of the columns needed, once decoded; larger Parquet logs are streamed
+PIECES_AT_ONCE = 3
 _workers_read = ContextVar("workers_read", default=False)
 
 
@@ -90,7 +91,9 @@ def _open_parquet(stored: ParquetLog, columns: Columns, horizon: int | None) -> 
     else:
         count = sum(stretch.pieces for stretch in stored.stretches)
         piece_rows = max(stored.rows * parquet.PIECE_BYTES // stored.size, 1)
-        pieces = Streamed(partial(parquet.read, stored.stretches), count, stored.rows, piece_rows)
+        # Policies and models need actions. They may not be safe in threads, and take more memory.
+        threads = 1 if "action" in locate(stored.head.columns) else PIECES_AT_ONCE
+        pieces = Streamed(partial(parquet.read, stored.stretches), count, stored.rows, piece_rows, threads)
     pieces = gathered(pieces, units(locate(stored.head.columns)), stored.known(by_stretch=_workers_read.get()))
     roles = locate(parquet.completed(columns, stored.head).columns)
     return Opened(Parts(pieces, lambda frame: Log(parquet.completed(columns, frame), None, horizon)), roles)

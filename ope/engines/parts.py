@@ -16,6 +16,7 @@ from ope.merging import Summary, merge
 from ope_datasets.checks import Episodes, Log
 from ope_datasets.schema import LogError
 from ope_datasets.table import Table
+from ope_datasets.threads import one_thread
 
 Part = TypeVar("Part")
 
@@ -45,6 +46,12 @@ def gathered(pieces: Pieces, units: list[Unit], known: dict[Unit, list[Seam] | N
         elif seams:
             pieces = pieces.joined(unit, seams)
     return pieces
+
+
+def alone(summarize: Callable[[pd.DataFrame], Summary], frame: pd.DataFrame) -> Summary:
+    """For engines that give each piece one core."""
+    with one_thread():
+        return summarize(frame)
 
 
 @dataclass(frozen=True)

@@ -28,9 +28,12 @@ class Survey(NamedTuple):
 
     @classmethod
     def of(cls, unit: Unit, pieces: int, frame: pd.DataFrame) -> Survey:
-        keys, counts = np.unique(unit.keys(frame), return_counts=True)
-        listed = (keys, counts) if len(keys) * pieces <= MOST_KEYS else None
-        return cls(len(frame), int(keys[0]), int(keys[-1]), listed) if len(frame) else cls(0)
+        if not len(keys := unit.keys(frame)):
+            return cls(0)
+        keys = np.sort(keys) if (keys[1:] < keys[:-1]).any() else keys
+        ends = np.append(keys[1:] != keys[:-1], True).nonzero()[0]
+        listed = (keys[ends], np.diff(ends, prepend=-1)) if len(ends) * pieces <= MOST_KEYS else None
+        return cls(len(keys), int(keys[0]), int(keys[-1]), listed)
 
 
 class Seam(NamedTuple):
@@ -88,7 +91,7 @@ def cut(unit: Unit, seams: list[Seam], frame: pd.DataFrame) -> list[pd.DataFrame
     if not seams:
         return [frame]
     keys = unit.keys(frame)
-    marks = [np.isin(keys, seam.keys) for seam in seams]
+    marks = [keys == seam.keys[0] if len(seam.keys) == 1 else np.isin(keys, seam.keys) for seam in seams]
     kept = ~np.logical_or.reduce(marks)
     start, count = int(kept.argmax()) if len(kept) else 0, np.count_nonzero(kept)
     rest = frame.iloc[start : start + count] if kept[start : start + count].all() else frame[kept]  # a slice is no copy

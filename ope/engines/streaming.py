@@ -6,7 +6,7 @@ import tempfile
 import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,6 +15,7 @@ import pyarrow as pa
 from tqdm.auto import tqdm
 
 from ope.engines.keys import Unit
+from ope.engines.parts import alone
 from ope.engines.seams import Seam, Survey, by_piece, cut, find_seams, join
 from ope.merging import Summary, merge, merge_all
 from ope_datasets.files.frames import from_arrow
@@ -30,6 +31,7 @@ class Streamed:
     count: int
     rows: int
     piece_rows: int  # as many as are comfortable
+    threads: int = 1  # pieces summarized at once
 
     def seams(self, unit: Unit) -> list[Seam] | None:
         return find_seams([Survey.of(unit, self.count, frame) for frame in self._pass("Indexing", unit.columns)])
@@ -50,15 +52,17 @@ class Streamed:
 
     def shuffled(self, unit: Unit) -> Streamed:
         spill = _Spill(-(-self.rows // self.piece_rows))
-        for frame in _at_least(self.piece_rows // 2, self._pass("Grouping")):
+        for frame in _pooled(self._pass("Grouping"), self.piece_rows):
             spill.add(frame, pd.util.hash_array(unit.keys(frame)))
         return replace(self, read=spill.read, count=sum(map(bool, spill.buckets)))
 
     def reduce(self, summarize: Callable[[pd.DataFrame], Summary]) -> Summary:
         """Merges as a binary counter carries, so one long episode's by-step sums are not merged once for each piece."""
         levels: list[Summary] = []
-        for done, frame in enumerate(self._pass("Reading"), 1):
-            levels.append(summarize(frame))
+        frames = _pooled(self._pass("Reading"), self.piece_rows)
+        summaries = map(summarize, frames) if self.threads == 1 else _side_by_side(summarize, frames, self.threads)
+        for done, summary in enumerate(summaries, 1):
+            levels.append(summary)
             for _ in range((done & -done).bit_length() - 1):
                 levels[-2:] = [merge(*levels[-2:])]
         return merge_all(levels)
@@ -75,11 +79,28 @@ class Streamed:
                 bar.update(len(frame))
 
 
-def _at_least(rows: int, frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+def _side_by_side(
+    summarize: Callable[[pd.DataFrame], Summary], frames: Iterable[pd.DataFrame], threads: int
+) -> Iterator[Summary]:
+    """In order, with no more frames taken than there are threads."""
+    running: list[Future[Summary]] = []
+    with ThreadPoolExecutor(threads) as pool:
+        for frame in frames:
+            running.append(pool.submit(alone, summarize, frame))
+            if len(running) == threads:
+                yield running.pop(0).result()
+        yield from (future.result() for future in running)
+
+
+def _pooled(frames: Iterable[pd.DataFrame], rows: int) -> Iterator[pd.DataFrame]:
+    """Frames of under half `rows` are held back and joined, since each frame has a cost whatever its size."""
     held, count = [], 0
     for frame in frames:
+        if len(frame) >= rows // 2:
+            yield frame
+            continue
         held.append(frame)
-        if (count := count + len(frame)) > rows:
+        if (count := count + len(frame)) >= rows // 2:
             yield join(held)
             held, count = [], 0
     if count:

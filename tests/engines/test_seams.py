@@ -22,7 +22,6 @@ def test_every_row_is_in_one_part_with_all_of_its_episode(labels, drift, spell):
         frames.append(pd.DataFrame({"episode": episodes}, pd.RangeIndex(rows, rows := rows + len(own))))
     pieces = gathered(Streamed(lambda _: iter(frames), len(frames), rows, 4), [Unit("episode")], {})
     parts = pieces.reduce(lambda frame: [frame])
-    assert len(parts) == pieces.count
     assert sorted(row for part in parts for row in part.index) == list(range(rows))
     found = [label for part in parts for label in set(part.episode)]
     assert len(found) == len(set(found))
