@@ -64,11 +64,18 @@ class DiscretePolicy:
 
     def log_prob(self, obs: ArrayLike, action: ArrayLike) -> Floats:
         """The log-probability of each row's action: (rows,)."""
+        return self._of_taken(obs, action, in_logs=True)
+
+    def prob(self, obs: ArrayLike, action: ArrayLike) -> Floats:
+        """The probability of each row's action: (rows,)."""
+        return self._of_taken(obs, action, in_logs=False)
+
+    def _of_taken(self, obs: ArrayLike, action: ArrayLike, in_logs: bool) -> Floats:
         if self._function is not None:
-            table = self._log_probs(self._call(obs))
+            table = (self._log_probs if in_logs else self._probs)(self._call(obs))
             rows = np.arange(len(table))
         else:
-            table, rows = self._log_table, self._rows(obs)
+            table, rows = self._log_table if in_logs else self._table, self._rows(obs)
         columns = _positions(action, "action", self.action_start, table.shape[-1])
         if len(columns) != len(rows):
             raise ValueError(f"Got {len(rows)} observations and {len(columns)} actions. Give one of each per row.")
