@@ -45,6 +45,13 @@ def dot(left: Floats, right: Floats) -> float:
     return float(np.einsum("i,i", left, right))
 
 
+def row_dots(left: Floats, right: Floats) -> Floats:
+    """Σ_t left × right for each episode. `right` may be one row for all; `left` may be overwritten."""
+    if left.shape[1] == 1:
+        return np.multiply(left, right, out=left)[:, 0]
+    return np.asarray(np.einsum("it,it->i", left, right))
+
+
 def extended(values: Floats, steps: int, fill: float) -> Floats:
     """A by-step array continued to at least `steps` steps."""
     return values if len(values) >= steps else np.concatenate([values, np.full(steps - len(values), fill)])

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ope.arrays import Floats, log
+from ope.arrays import Floats, row_dots, to_go
 from ope.blocks import Block
 from ope.sums import StepSums
 from ope.weights import Weights
@@ -38,7 +38,7 @@ class Totals:
         self.normalized = float(sums.mean.sum())
         self.plain = sums.plain(log_episodes)
         self._lopsided = sums.top_share.max() > 1 - _LEAST_LEFT
-        self._later = _log_to_go(sums.mean, sums.log_total) if 1 < len(sums.mean) > shortest else None
+        self._later = _later(sums, shortest) if 1 < len(sums.mean) > shortest else None
 
     def shares(self, weights: Weights) -> Floats:
         """A block's weights over the whole log's total, at its first steps."""
@@ -51,32 +51,34 @@ class Totals:
         steps = len(log_peak)
         total = np.exp(np.minimum(self.sums.log_total[:steps] - log_peak, 700))
         total[self.sums.top_share[:steps] == 0] = 1.0
+        w = w[:1] if w.strides[0] == 0 else w  # equal weights need working out only once
         odds = total - w
         if self._lopsided:
             np.maximum(odds, _LEAST_LEFT * total, out=odds)
         np.divide(w, odds, out=odds)
         deviations = term.values - self.sums.mean[:steps]
         if self._later is None:
-            return np.asarray(np.einsum("it,it->i", odds, deviations))
+            return row_dots(deviations, odds)
         # An ended episode's later terms, −w Σ mean / total, come from one suffix sum, so the cost is linear in rows.
-        gains, losses = np.exp(np.minimum(log_peak[-1] + self._later[:, block.shortest : steps + 1], 700))
-        later = w[:, -1] * (gains - losses)[block.lengths - block.shortest]
-        return np.asarray(np.einsum("it,it->i", odds, block.blank(deviations)) - later)
+        later, log_scale = self._later
+        influence = row_dots(block.blank(deviations), odds)
+        influence -= w[:, -1] * (later.take(block.lengths) * np.exp(min(log_peak[-1] - log_scale, 700)))
+        return influence
 
     def plain_influence(self, term: Term, block: Block) -> Floats:
         """(Σ_t w x − estimate) / (n − 1), on the plain estimate."""
         w, log_peak = term.weights
         count = 1.0 if block.sample_weights is None else block.sample_weights
-        earned: Floats = np.einsum("it,t->i", w * term.values, np.exp(log_peak))
+        earned = row_dots(w * term.values, np.exp(log_peak)[None])
         earned -= count * self.plain
-        earned /= np.maximum(self.episodes - count, _LEAST_LEFT * self.episodes)
+        earned *= 1 / np.maximum(self.episodes - count, _LEAST_LEFT * self.episodes)
         return earned
 
 
-def _log_to_go(mean: Floats, log_total: Floats) -> Floats:
-    """log Σ_{s ≥ t} mean / total, for t up to one past the end: the positive terms, then the negative ones."""
-    terms = np.full((2, len(mean) + 1), -np.inf)
-    size = log(np.abs(mean)) - log_total
-    np.copyto(terms[0, :-1], size, where=mean > 0)
-    np.copyto(terms[1, :-1], size, where=mean < 0)
-    return np.logaddexp.accumulate(terms[:, ::-1], axis=1)[:, ::-1]
+def _later(sums: StepSums, shortest: int) -> tuple[Floats, float]:
+    """Σ_{s ≥ t} mean / total, for t from `shortest` to one past the end, times exp of the number returned with it."""
+    log_total = sums.log_total[shortest:]
+    log_scale = float(log_total.min(where=sums.top_share[shortest:] > 0, initial=1e300))
+    later = np.zeros(len(sums.mean) + 1)
+    later[shortest:-1] = to_go(sums.mean[shortest:] * np.exp(np.minimum(log_scale - log_total, 0.0)))
+    return later, log_scale

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from itertools import combinations_with_replacement
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ope.arrays import Floats
+from ope.arrays import Floats, dot
 from ope.blocks import Block, Layout
 from ope.facts import Facts
 from ope.kernel import Term, Totals
@@ -64,10 +65,15 @@ class Moments(NamedTuple):
     cubes: Floats
 
     @classmethod
-    def of(cls, influences: Floats) -> Moments:
-        # A BLAS takes several times longer than plain dot products over so few rows.
-        products = np.einsum("ki,li->kl", influences, influences) if len(influences) < 8 else influences @ influences.T
-        return cls(products, np.einsum("ki,ki,ki->k", influences, influences, influences))
+    def of(cls, influences: list[Floats]) -> Moments:
+        cubes = np.array([dot(row * row, row) for row in influences])
+        if len(influences) > 8 or len(influences[0]) < 4096:
+            stacked = np.array(influences)
+            return cls(stacked @ stacked.T, cubes)
+        products = np.empty((len(influences),) * 2)  # over a few long rows, a BLAS takes several times longer
+        for i, j in combinations_with_replacement(range(len(influences)), 2):
+            products[i, j] = products[j, i] = dot(influences[i], influences[j])
+        return cls(products, cubes)
 
     def merge(self, other: Moments) -> Moments:
         return Moments(self.products + other.products, self.cubes + other.cubes)
@@ -113,7 +119,7 @@ class Tally:
         clustered = part.layout.log.clusters is not None
 
         def summarize(block: Block, sheet: Sheet) -> tuple[Any, dict[Key, Any]]:
-            influences = np.array([self._influence(*column, block, sheet) for column in self._columns])
+            influences = [self._influence(*column, block, sheet) for column in self._columns]
             notes = {key: note(self) for key, note in sheet.notes.items()}
             return ([(block, sheet, influences)] if clustered else Moments.of(influences)), notes
 
@@ -126,7 +132,7 @@ class Tally:
         return (totals.plain_influence if plain else totals.influence)(sheet.terms[key], block)
 
     def _by_cluster(
-        self, layout: Layout, found: list[tuple[Block, Sheet, Floats]]
+        self, layout: Layout, found: list[tuple[Block, Sheet, list[Floats]]]
     ) -> tuple[Moments, dict[Key, Floats]]:
         """Sum each cluster's influences before squaring, and its shares of the final weight likewise."""
         assert layout.log.clusters is not None
@@ -144,7 +150,7 @@ class Tally:
         influences = np.concatenate([influences for _, _, influences in found], axis=1) * leverage
         held = {key: np.bincount(clusters, shares(key)) for key in self.totals if key[1] in ("logged", "decision")}
         concentration = {key: np.square([share, share - sizes]).sum(axis=1) for key, share in held.items()}
-        return Moments.of(np.array([np.bincount(clusters, row) for row in influences])), concentration
+        return Moments.of([np.bincount(clusters, row) for row in influences]), concentration
 
 
 def _first_pass(part: Part) -> tuple[Facts, dict[Key, StepSums], dict[Key, Extremes]]:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ope.arrays import Floats
-from ope.policies import Deterministic, Policy, TabularPolicy
+from ope.policies import Deterministic, EpsilonGreedy, Policy, TabularPolicy
 from ope.policies.discrete import DiscretePolicy
 from ope_datasets.checks import Probabilities, probabilities
 from ope_datasets.schema import LogError
@@ -79,28 +79,28 @@ def action_probabilities(table: Table, given: Target, role: str) -> Probabilitie
     if not hasattr(policy, "log_prob"):
         raise ValueError(f"The {role} policy has no `log_prob`, which importance weights need. Use estimators=['dm'].")
     obs, action = observations(table, policy), table.batch("action")
-    log_probs = np.empty(len(obs))
+    # Weights are made fastest from plain probabilities. Only these two kinds cannot have ones too small for a float.
+    in_logs = type(policy) not in (TabularPolicy, EpsilonGreedy)
+    values = np.empty(len(obs))
     for rows in batches(len(obs)):
-        found = np.asarray(policy.log_prob(obs[rows], action[rows]))
-        if found.shape != log_probs[rows].shape:
+        found = np.asarray((policy.log_prob if in_logs else policy.prob)(obs[rows], action[rows]))
+        if found.shape != values[rows].shape:
             raise ValueError(
                 f"The {role} policy's `log_prob` returned shape {found.shape} for {len(obs[rows])} rows. "
                 "It must return one number for each row: sum it over the dimensions of the action."
             )
-        log_probs[rows] = found
-    return _checked(table, log_probs, role)
+        values[rows] = found
+    return _checked(table, values, role, in_logs)
 
 
-def _checked(table: Table, log_probs: Floats, role: str) -> Probabilities:
-    rule = RULES[f"{role}_logprob"]
-    highest = float(log_probs.max())
-    if not rule.low <= log_probs.min() <= highest <= rule.high:
-        row = int((~((log_probs >= rule.low) & (log_probs <= rule.high))).argmax())
-        remedy = "It cannot have written this log." if log_probs[row] == -np.inf else "Check its parameters."
-        raise LogError(
-            f"The {role} policy gives the action at {table.place(row)} the log-probability {log_probs[row]}. {remedy}"
-        ).at(row)
-    return Probabilities(log_probs, True, highest)
+def _checked(table: Table, values: Floats, role: str, in_logs: bool = True) -> Probabilities:
+    low, highest = RULES[f"{role}_{'log' * in_logs}prob"].low, float(values.max())
+    if not low <= values.min() <= highest < np.inf:
+        row = int((~((values >= low) & (values < np.inf))).argmax())
+        remedy = "It cannot have written this log." if values[row] < low else "Check its parameters."
+        given = f"the {'log-' * in_logs}probability {values[row]}"
+        raise LogError(f"The {role} policy gives the action at {table.place(row)} {given}. {remedy}")
+    return Probabilities(values, in_logs, highest)
 
 
 def unsupported(table: Table, given: tuple[Target, Target], target: Probabilities, behavior: Probabilities) -> Any:

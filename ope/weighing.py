@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,13 @@ class Weighing(NamedTuple):
         log_ratios = np.subtract(top, bottom, out=block.room(space))
         return log_ratios if self.clip_ratio is None else block.blank(log_ratios.clip(max=np.log(self.clip_ratio)))
 
+    def ratios(self, block: Block, space: Floats | None = None) -> Floats:
+        """π / μ at each step; 1 after an episode's end."""
+        if not self._is_plain:
+            return np.exp(self.log_ratios(block, space))
+        top, bottom = block.take(self.target.values, 1), block.take(self.behavior.values, 1)
+        return np.asarray(np.divide(top, bottom, dtype=float, out=block.room(space)))
+
     def weights(self, block: Block, space: Floats | None = None) -> Weights:
         """w[t] = Π π / μ up to step t."""
         return self.capped(self._product(block, space))
@@ -43,11 +51,11 @@ class Weighing(NamedTuple):
 
     def _product(self, block: Block, space: Floats | None = None) -> Weights:
         # Plain products are several times faster than logarithms, and serve until one leaves the range of a float.
-        if not (self.target.in_logs or self.behavior.in_logs or self.clip_ratio):
-            top, bottom = block.take(self.target.values, 1), block.take(self.behavior.values, 1)
-            try:
-                with np.errstate(over="raise", under="raise"):
-                    return Weights.from_ratios(np.divide(top, bottom, dtype=float, out=block.room(space)))
-            except FloatingPointError:
-                pass
+        if self._is_plain:
+            with suppress(FloatingPointError), np.errstate(over="raise", under="raise"):
+                return Weights.from_ratios(self.ratios(block, space))
         return Weights.from_log_ratios(self.log_ratios(block, space))
+
+    @property
+    def _is_plain(self) -> bool:
+        return not (self.target.in_logs or self.behavior.in_logs or self.clip_ratio)

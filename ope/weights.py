@@ -16,8 +16,8 @@ class Weights(NamedTuple):
     log_peak: Floats
 
     @classmethod
-    def equal(cls, episodes: int, steps: int = 1) -> Weights:
-        return cls(np.broadcast_to(1.0, (episodes, steps)), np.zeros(steps))
+    def equal(cls, episodes: int) -> Weights:
+        return cls(np.broadcast_to(1.0, (episodes, 1)), np.zeros(1))
 
     @classmethod
     def from_ratios(cls, ratios: Floats) -> Weights:
@@ -50,7 +50,9 @@ class Weights(NamedTuple):
 
     def logs(self) -> Floats:
         with np.errstate(divide="ignore"):
-            return np.log(self.scaled) + self.log_peak
+            logs: Floats = np.log(self.scaled)
+        logs += self.log_peak
+        return logs
 
     def times(self, factors: Floats) -> Weights:
         return Weights.from_values(self.scaled * factors, self.log_peak)

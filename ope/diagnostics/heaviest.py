@@ -68,14 +68,17 @@ def _ranked(log_weights: Floats, labels: NDArray[Any]) -> tuple[Floats, NDArray[
     return log_weights[order], labels[order]
 
 
-def log_weight_moments(log_weights: Floats, lengths: NDArray[np.intp]) -> Floats:
+def log_weight_moments(log_weights: Floats, block: Block) -> Floats:
     """ΣL, ΣT, ΣL², ΣLT and ΣT² over the episodes with any weight, L being the final log-weight and T the length."""
-    steps = lengths.astype(float)
+    lengths = block.lengths
     if log_weights.min() < -1e299:
         alive = log_weights > -1e299
-        log_weights, steps = log_weights[alive], steps[alive]
-    pairs = (log_weights, log_weights), (log_weights, steps), (steps, steps)
-    return np.array([log_weights.sum(), steps.sum(), *(dot(*pair) for pair in pairs)])
+        log_weights, lengths = log_weights[alive], lengths[alive]
+    total, squares = float(np.einsum("i->", log_weights)), dot(log_weights, log_weights)
+    if (width := block.shape[1]) == block.shortest:
+        return np.array([total, len(lengths) * width, squares, total * width, len(lengths) * width**2])
+    steps = lengths.astype(float)
+    return np.array([total, steps.sum(), squares, dot(log_weights, steps), dot(steps, steps)])
 
 
 def growth(moments: Floats) -> float:

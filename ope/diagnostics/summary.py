@@ -90,7 +90,7 @@ def take_notes(sheet: Sheet, block: Block, key: Key, weights: Weights, unsupport
         logs = weights.final.logs()[:, 0]
         counted = logs if block.sample_weights is None else logs + np.log(block.sample_weights)
         tail = Largest.of(counted, tally.facts.episodes)
-        return tail, Heaviest.of(counted, tail, block), log_weight_moments(logs, block.lengths), histogram(logs)
+        return tail, Heaviest.of(counted, tail, block), log_weight_moments(logs, block), histogram(logs)
 
     def leaving(tally: Tally) -> ByStep:
         """The chance of an unsupported action at each step, given none before: Σ share[t − 1] × unsupported[t]."""

@@ -1,6 +1,6 @@
 """`auto`: a model's value, corrected by as few importance ratios as the log shows to be needed.
 
-Each rung adds the model's residuals, weighted by their own ratio and the 0, 2, 8, ... before it. A higher rung
+Each rung adds the model's residuals, weighted by their own ratio and the 2, then the 8, before it. A higher rung
 forgives the model a longer hidden memory, and is noisier; the top one uses every ratio, and is right whatever the
 model. The climb is Lepski's method (as in Su, Srinath and Krishnamurthy, 2020), softened by James-Stein shrinkage.
 """
@@ -17,7 +17,7 @@ from ope.blocks import Block
 from ope.estimate import Finding
 from ope.estimators.importance import Weighted
 from ope.estimators.result import Result
-from ope.intervals import SOME_ESS, Doubt
+from ope.intervals import ENOUGH_ESS, Doubt
 from ope.kernel import Term
 from ope.passes import LOGGED, Column, Sheet, Tally
 from ope.sums import ByStep
@@ -25,8 +25,8 @@ from ope.weighing import Weighing
 from ope.weights import Weights
 
 ALARM = 3.5  # standard errors that it takes to overrule a model that seems right
-SUSPICION = 0.7  # and one that is known not to be
-_MEMORIES = 0, 2, 8, 32  # earlier ratios in each rung below the top one
+_SUSPICION = 0.7  # and one that is known not to be
+_MEMORIES = 2, 8  # earlier ratios in each rung below the top one
 _LAGS = 1, 4, 16  # how many steps back the test of a model looks
 
 
@@ -40,9 +40,9 @@ def columns(owner: Hashable, steps: int) -> list[Column]:
 
 
 def ratios_of(block: Block, weighing: Weighing) -> Floats:
-    """Each step's ratio, capped at e²⁰ so that no rung's product overflows."""
-    log_ratios = weighing.log_ratios(block)
-    return np.exp(np.minimum(log_ratios, 20.0, out=log_ratios), out=log_ratios)
+    """Each step's ratio, capped so that no rung's product overflows."""
+    ratios = weighing.ratios(block)
+    return np.minimum(ratios, 1e9, out=ratios)
 
 
 def add_rungs(
@@ -55,7 +55,7 @@ def add_rungs(
         while span < memory:
             earlier[:, span:] *= earlier[:, :-span].copy("K")
             span *= 2
-        weights = Weights.from_values(block.held(earlier)) if memory else Weights.equal(*block.shape)
+        weights = Weights.from_values(block.held(earlier))
         sheet.terms[owner, f"rung {memory}"] = Term(block.counted(weighing.capped(weights)), values)
 
     def noise(tally: Tally) -> ByStep:
@@ -93,7 +93,7 @@ def hidden_state_score(tally: Tally, owner: Hashable) -> float:
     return float((np.abs(totals) / np.sqrt(squares + rounding)).max())
 
 
-def top_rung(weighted: Weighted, wdr: Result) -> Result:
+def _top_rung(weighted: Weighted, wdr: Result) -> Result:
     """What holds whatever the model: `wdr` if the model makes it clearly steadier, or else the weights alone."""
     best = weighted.best()
     if not (wdr.doubt.stderr < 0.9 * best.doubt.stderr and weighted.profile.alive[-1]):
@@ -103,19 +103,19 @@ def top_rung(weighted: Weighted, wdr: Result) -> Result:
     return wdr._replace(doubt=wdr.doubt._replace(unlucky=unseen.unlucky, missing=unseen.missing, vouched=True))
 
 
-def climb(weighted: Weighted, foot: Result, base: Result, wdr: Result, threshold: float) -> Result:
+def climb(weighted: Weighted, foot: Result, base: Result, wdr: Result, trusted: bool) -> Result:
     """From `foot`, move towards each rung by 1 − (threshold / z)², z being their paired distance, if that is positive.
 
     The lower rungs add to `base`. The blend has the top rung's interval as well as its own, and the verdict that the
     weights alone have earned: a test that finds no hidden state does not prove that there is none.
     """
-    tally, owner, best, top = weighted.tally, weighted.owner, weighted.best(), top_rung(weighted, wdr)
+    tally, owner, best, top = weighted.tally, weighted.owner, weighted.best(), _top_rung(weighted, wdr)
     keys = [key for key, _ in columns(owner, tally.facts.longest)]
-    last = top if top.doubt.ess >= SOME_ESS and weighted.profile.alive[-1] else wdr
+    last = top if best.verdict() == "reliable" and weighted.profile.alive[-1] else wdr
     values = np.array([foot.value, *(base.value + tally.totals[key].normalized for key in keys), last.value])
     influences = np.array([foot.influence, *(base.influence + tally.influence(key) for key in keys), last.influence])
     covariance, noise = tally.covariance(influences), tally.notes[owner, "noise"].sums
-    rungs = np.eye(len(values))
+    rungs, threshold = np.eye(len(values)), ALARM if trusted else _SUSPICION
     mix = rungs[0]
     for index, key in enumerate([*keys, (owner, "residual")], 1):
         step = rungs[index] - mix
@@ -133,7 +133,8 @@ def climb(weighted: Weighted, foot: Result, base: Result, wdr: Result, threshold
     )
     doubt = Doubt(0.0, best.doubt.ess, bounded=best.doubt.bounded, vouched=True)
     blend = Result("auto", float(mix @ values), foot.influence, doubt, "biased", best.verdict(), top, reason)
-    return _with_influence(blend, mix @ influences, float(mix[0]) * foot.doubt.unpaired, tally)
+    blend = _with_influence(blend, mix @ influences, float(mix[0]) * foot.doubt.unpaired, tally)
+    return blend if trusted or top.doubt.ess < ENOUGH_ESS else steadied(blend, top, tally)
 
 
 def steadied(blend: Result, other: Result, tally: Tally) -> Result:

@@ -187,9 +187,8 @@ class Tabular(Assistant):
         )
 
         score = ladder.hidden_state_score(tally, self.name)
-        threshold = ladder.SUSPICION if score > ladder.ALARM else ladder.ALARM
         base = mdr._replace(value=plan.value, influence=start)
-        blend = ladder.climb(weighted, mdr, base, results["wdr"], threshold)
+        blend = ladder.climb(weighted, mdr, base, results["wdr"], trusted=score <= ladder.ALARM)
         if self.steps == 1:  # where plain sampling can beat any model of skewed rewards
             blend = ladder.steadied(blend, weighted.plain("pdis", "decision", weighted.wpdis), tally)
         model = "a tabular model" + (" that remembers the previous action" if self.coding.remembers else "")

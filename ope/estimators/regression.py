@@ -14,7 +14,7 @@ from ope.estimators import doubly_robust, ladder
 from ope.estimators.assisted import Assistant, Fill, Found
 from ope.estimators.importance import Weighted
 from ope.estimators.result import Result
-from ope.intervals import ENOUGH_ESS, student_quantile
+from ope.intervals import student_quantile
 from ope.models.fitted_q import with_features, with_regressor
 from ope.models.labels import FOLDS
 from ope.models.transitions import Transitions
@@ -80,9 +80,7 @@ class FittedQ(Assistant):
         if self.diverged:
             best = weighted.best()
             return results | {"auto": best.renamed("auto", f"It is {best.name}: the fitted model diverged.")}, []
-        blend = ladder.climb(weighted, dm, dm, results["wdr"], ladder.SUSPICION)  # a regression is never quite right
-        if (top := ladder.top_rung(weighted, results["wdr"])).doubt.ess >= ENOUGH_ESS:
-            blend = ladder.steadied(blend, top, weighted.tally)
+        blend = ladder.climb(weighted, dm, dm, results["wdr"], trusted=False)  # a regression is never quite right
         finding = ladder.disagreement(dm, results["wdr"], weighted.tally)
         if finding:
             results["dm"] = dm.at_best(verdict="unreliable")

@@ -24,7 +24,8 @@ class Vocabulary:
     """The distinct values of a batch, sorted, so that neither row order nor partitions decide their positions."""
 
     def __init__(self, values: NDArray[Any]) -> None:
-        distinct = _index(values).unique()
+        small = values.ndim == 1 and values.dtype.kind == "i" and 0 <= values.min() <= values.max() < len(values)
+        distinct = _index(np.bincount(values).nonzero()[0]) if small else _index(values).unique()
         self._index = distinct[distinct.astype(str).argsort()] if "mixed" in _kind(distinct) else distinct.sort_values()
         self.values = np.asarray(self._index if values.ndim == 1 else self._index.to_frame(), dtype=values.dtype)
 

@@ -66,19 +66,15 @@ class Pool:
         """Σ_a factor × sums: states × outcomes."""
         if isinstance(self.sums, np.ndarray):
             return np.einsum("sa,sao->so", factor, self.sums.reshape(*factor.shape, -1))
-        # Rows of one state adjoin, so dropping the boundaries between them adds them up.
-        sums, actions = self.sums, factor.shape[1]
-        data = sums.data * np.repeat(factor.ravel(), np.diff(sums.indptr))
-        merged = type(sums)((data, sums.indices.copy(), sums.indptr[::actions].copy()), (len(factor), sums.shape[1]))
-        merged.sum_duplicates()
-        return merged
+        cells = np.arange(factor.size + 1, dtype=self.sums.indices.dtype)
+        return type(self.sums)((factor.ravel(), cells[:-1], cells[:: factor.shape[1]])) @ self.sums
 
 
 def _explained(sums: Any, count: Floats) -> float:
     """Σ sum² / n."""
     inverse = reciprocal(count.ravel())
     if isinstance(sums, np.ndarray):
-        return float((sums**2).sum(axis=1) @ inverse)
+        return float(np.einsum("co,co->c", sums, sums) @ inverse)
     return float(np.einsum("i,i,i", sums.data, sums.data, np.repeat(inverse, np.diff(sums.indptr))))
 
 

@@ -22,10 +22,11 @@ class TabularModel:
         self.rewards = Rewards(counts.rewards.reshape(target.shape), self.rows, counts.squares, target)
         self.reward = self.rewards.table + middle_reward
         self.state_reward = (target * self.reward).sum(axis=1)
-        moved = counts.moves.sum(axis=1).reshape(target.shape)
-        self.moves = Pool(counts.moves, moved, float(moved.sum()), target)
-        own, self._to_grand = self.moves.under_target()
-        self._own = own.toarray() if 8 * own.nnz > own.shape[0] ** 2 or own.shape[0] < 100 else own
+        cells, outcomes = counts.moves.shape
+        moves = counts.moves.toarray() if cells * outcomes < 16 * counts.moves.nnz + 10_000 else counts.moves
+        moved = moves.sum(axis=1).reshape(target.shape)
+        self.moves = Pool(moves, moved, float(moved.sum()), target)
+        self._own, self._to_grand = self.moves.under_target()
 
     def values(self, gamma: float, steps: int) -> Floats:
         """V[t] = r + γ P V[t + 1], back from V[steps] = 0: (steps + 1) × (states + 1)."""
