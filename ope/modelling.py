@@ -30,15 +30,16 @@ CHEAP_DIMENSIONS = 64
 class Modeller:
     """Keeps the counts, which serve every target."""
 
-    def __init__(self, layouts: Source[Layout], roles: Collection[str], settings: Settings) -> None:
-        self.layouts, self.roles, self.settings = layouts, roles, settings
+    def __init__(
+        self, layouts: Source[Layout], roles: Collection[str], attrs: Mapping[Any, Any], settings: Settings
+    ) -> None:
+        self.layouts, self.roles, self.attrs, self.settings = layouts, roles, attrs, settings
         self._survey: tuple[Facts, float, int, Vocabulary | None] | None = None
         self._counts: dict[tuple[int, int, bool], tuple[Coding, tuple[Counts, Counts]]] = {}
 
     def assistant(self, name: Hashable, target: Target, eager: bool) -> Assistant | None:
         """The user's regressor or columns, or else a table. If `eager`, our own regression too, where it is cheap."""
-        noted: Mapping[Any, Any] = self.layouts.part.log.table.frame.attrs if isinstance(self.layouts, InMemory) else {}
-        settings, policy = self.settings, as_policy(placed(target, noted))
+        settings, policy = self.settings, as_policy(placed(target, self.attrs))
         if not settings.allows(*MODELLED):
             return None
         needed = settings.model is not None or settings.asks_for(*set(MODELLED) - {"auto"})

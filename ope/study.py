@@ -68,12 +68,13 @@ class Study:
         self, logs: Any, settings: Settings, targets: Iterable[Target] | None = None, keep: Iterable[str] = ()
     ) -> None:
         self.settings = settings
-        parts, self.roles = open_log(logs, settings.columns, settings.horizon, {*_needed(settings, targets), *keep})
+        wanted = {*_needed(settings, targets), *keep}
+        parts, self.roles, attrs = open_log(logs, settings.columns, settings.horizon, wanted)
         self._may_lack_weights = set(settings.estimators or ()) <= {"dm", "auto"}
         known = settings.behavior is not None or "behavior_prob" in self.roles or "behavior_logprob" in self.roles
         self._has_weights = known or not self._may_lack_weights
         self.source = parts.map(partial(_prepare, settings, self._has_weights))
-        self._modeller = Modeller(self.source.map(attrgetter("layout")), self.roles, settings)
+        self._modeller = Modeller(self.source.map(attrgetter("layout")), self.roles, attrs, settings)
 
     def run(self, targets: Mapping[str, Target], *, eager: bool = False) -> dict[str, Analysis]:
         """Evaluate all the targets in the same two passes.

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
 from operator import call, itemgetter
-from typing import Any
+from typing import Any, cast
 
 import dask
 import pandas as pd
@@ -85,7 +85,7 @@ class OnDask:
         level = work.then("summarize", ((call, work.keys[0], key) for key in self.keys))
         while len(keys := level.keys) > _FAN_IN:
             level = level.then("merge", ((merge_all, keys[at : at + _FAN_IN]) for at in range(0, len(keys), _FAN_IN)))
-        return level.conclude(merge_all)
+        return cast(Summary, level.conclude(merge_all))
 
 
 def _keyed(unit: Unit, frame: pd.DataFrame) -> pd.DataFrame:
@@ -125,11 +125,9 @@ def _number(start: int, keeps_index: bool, frame: pd.DataFrame) -> pd.DataFrame:
     return frame.set_axis(pd.RangeIndex(start, start + len(frame)))
 
 
-def checked(header: list[str], columns: Columns | None, horizon: int | None, frame: pd.DataFrame) -> Log:
-    """A part of a `numbered` frame, whose columns were chosen from `header`."""
-    frame = frame.set_index(_INDEX) if _INDEX in frame else frame.copy(deep=False)
-    frame.attrs = {"columns_in_file": header}
-    log = Log(frame, columns, horizon)
+def checked(columns: Columns | None, horizon: int | None, frame: pd.DataFrame) -> Log:
+    """A part of a `numbered` frame."""
+    log = Log(frame.set_index(_INDEX) if _INDEX in frame else frame, columns, horizon)
     for name in (log.table.name(role) for role in VECTOR_ROLES if role in log.table):
         if frame[name].dtype == "string" and _PRINTED_VECTOR.fullmatch(str(frame[name].iloc[0])):
             raise LogError(

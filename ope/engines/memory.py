@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from ope.merging import Summary
+from ope.merging import Prepared, Source, Summary
 
 Part = TypeVar("Part")
 
@@ -14,7 +14,7 @@ class InMemory(Generic[Part]):
     def __init__(self, part: Part) -> None:
         self.part = part
 
-    def map(self, prepare: Callable[[Part], Summary]) -> InMemory[Summary]:
+    def map(self, prepare: Callable[[Part], Prepared]) -> Source[Prepared]:
         return InMemory(prepare(self.part))
 
     def reduce(self, summarize: Callable[[Part], Summary]) -> Summary:

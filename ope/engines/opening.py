@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
@@ -24,20 +24,20 @@ if TYPE_CHECKING:
     from ope.engines.parquet import ParquetLog
 
 IN_MEMORY_BYTES = 128 << 20  # of the columns needed, once decoded; larger Parquet logs are streamed
-PIECES_AT_ONCE = 3
 _workers_read = ContextVar("workers_read", default=False)
 
 
 class Opened(NamedTuple):
     parts: Source[Log]
     roles: Collection[str]  # those that the log has columns for
+    attrs: Mapping[Any, Any]  # as its frame would have them in memory
 
 
 def open_log(logs: Any, columns: Columns | None, horizon: int | None, keep: Collection[str]) -> Opened:
     """`logs` as checked parts. Of a file or a Dask frame, only the roles and columns in `keep` are read."""
     if isinstance(logs, pd.DataFrame):
         log = Log(logs, columns, horizon)
-        return Opened(InMemory(log), log.table.names)
+        return Opened(InMemory(log), log.table.names, logs.attrs)
     if hasattr(type(logs), "__dask_graph__") and hasattr(type(logs), "columns"):
         return _open_dask(logs, columns, horizon, keep)
     from ope_datasets.files import as_frame, list_files, read_logs
@@ -82,21 +82,23 @@ def _open_parquet(stored: ParquetLog, columns: Columns, horizon: int | None) -> 
     from ope.engines import parquet
     from ope.engines.streaming import Streamed
 
+    head, by_workers = stored.settle(), _workers_read.get()
+    names = locate(head.columns)
     pieces: Pieces
-    if _workers_read.get():
+    if by_workers:
         from ope.engines.graphs import OnDask
 
         tasks = ((partial(parquet.read_whole, stretch),) for stretch in stored.stretches)
-        pieces = OnDask({}, [], stored.head).then("read", tasks)
+        pieces = OnDask({}, [], head).then("read", tasks)
     else:
         count = sum(stretch.pieces for stretch in stored.stretches)
         piece_rows = max(stored.rows * parquet.PIECE_BYTES // stored.size, 1)
         # Policies and models need actions. They may not be safe in threads, and take more memory.
-        threads = 1 if "action" in locate(stored.head.columns) else PIECES_AT_ONCE
+        threads = 1 if "action" in names else 2
         pieces = Streamed(partial(parquet.read, stored.stretches), count, stored.rows, piece_rows, threads)
-    pieces = gathered(pieces, units(locate(stored.head.columns)), stored.known(by_stretch=_workers_read.get()))
-    roles = locate(parquet.completed(columns, stored.head).columns)
-    return Opened(Parts(pieces, lambda frame: Log(parquet.completed(columns, frame), None, horizon)), roles)
+    pieces = gathered(pieces, units(names), stored.known(by_stretch=by_workers))
+    parts: Parts[Log] = Parts(pieces, lambda frame: Log(parquet.completed(columns, frame), None, horizon), head.attrs)
+    return Opened(parts, locate(parquet.completed(columns, head).columns), head.attrs)
 
 
 def _open_dask(frame: Any, columns: Columns | None, horizon: int | None, keep: Collection[str]) -> Opened:
@@ -105,5 +107,6 @@ def _open_dask(frame: Any, columns: Columns | None, horizon: int | None, keep: C
     names = locate(frame.columns, columns)
     needed = {*keep, *(name for role in names if role in keep or role in (columns or {}) for name in names[role])}
     pieces, known = numbered(frame[[name for name in frame.columns if name in needed]], units(names))
-    check = partial(checked, list(frame.columns), columns, horizon)
-    return Opened(Parts(gathered(pieces, units(names), known), check), names)
+    attrs = frame._meta.attrs | {"columns_in_file": list(frame.columns)}
+    parts: Parts[Log] = Parts(gathered(pieces, units(names), known), partial(checked, columns, horizon), attrs)
+    return Opened(parts, names, attrs)

@@ -18,9 +18,10 @@ from ope.engines.seams import Seam, Survey, find_seams
 from ope_datasets.files.cells import NUMBERS, typed
 from ope_datasets.files.frames import from_arrow
 from ope_datasets.files.names import Request
-from ope_datasets.schema import Columns, LogError, locate
+from ope_datasets.schema import STARTS, Columns, LogError, locate
 
-PIECE_BYTES = 40 << 20  # of values once they are decoded; a piece that is one row group may be twice as large
+PIECE_BYTES = 40 << 20  # of values once they are decoded; a piece may be half as large again
+_LEAST_ROW_BYTES = 40  # the workings on a row take room however few its columns
 _BUFFER = 1 << 20  # read at a time from each column, where the whole of a large row group would not fit
 
 
@@ -31,6 +32,14 @@ class File(NamedTuple):
     stored: dict[str, str]  # our name → the file's
     fixed: dict[str, Any]  # our name → the value that a folder such as `site=7/` gives it
     casts: dict[str, Any]  # our name → the type that the other files call for
+    offered: list[str]  # all its columns, for errors about a missing one
+
+    def head(self, schema: pa.Schema) -> pd.DataFrame:
+        """Its columns and `attrs`, with no rows."""
+        head = self.frame(schema.empty_table().select(list(dict.fromkeys(self.stored.values()))), 0)
+        noted = schema.metadata or {}
+        head.attrs = {name: int(noted[name.encode()]) for name in STARTS if name.encode() in noted}
+        return head
 
     def frame(self, table: pa.Table, start: int) -> pd.DataFrame:
         """Those of our columns that `table` holds, and the fixed ones. `start` is its first row in the file."""
@@ -63,7 +72,7 @@ class Stretch(NamedTuple):
 
     @property
     def piece_rows(self) -> int:
-        return -(-self.rows // max(self.size // PIECE_BYTES, 1))
+        return -(-self.rows // max(round(self.size / PIECE_BYTES), 1))
 
     def read(self, stored: parquet.ParquetFile, columns: list[str] | None = None) -> Iterator[pd.DataFrame]:
         """Its `pieces`, each indexed by position in the log."""
@@ -77,24 +86,27 @@ class Stretch(NamedTuple):
 
 
 class ParquetLog:
-    """The plan for reading some files, made from their footers alone. `head` is the log with no rows."""
+    """The plan for reading some files, made from their footers alone."""
 
     def __init__(self, paths: list[Path], columns: Columns, keep: Collection[str]) -> None:
         self.stretches: list[Stretch] = []
-        heads: dict[Path, pd.DataFrame] = {}
+        self._files: list[tuple[File, pa.Schema]] = []
         for path in paths:
             with _naming(path), _open(path) as stored:
                 file = _choose(path, stored.schema_arrow.names, Request(columns, keep))
                 if stored.metadata.num_rows:
-                    empty = stored.schema_arrow.empty_table().select(list(dict.fromkeys(file.stored.values())))
-                    heads[file.path] = file.frame(empty, 0)
+                    self._files.append((file, stored.schema_arrow))
                     self.stretches += _stretches(file, stored.metadata, self.rows)
-        self.head = _alike(heads)
-        for file in (stretch.file for stretch in self.stretches if not stretch.start):
+
+    def settle(self) -> pd.DataFrame:
+        """Make the files' types agree, before any is read. Returns the log with no rows."""
+        heads = {file.path: file.head(schema) for file, schema in self._files}
+        head = _alike(heads)
+        for file, _ in self._files:
             own = heads[file.path].dtypes
-            file.casts.update(
-                {str(name): kind for name, kind in self.head.dtypes.items() if own.get(name, kind) != kind}
-            )
+            file.casts.update({str(name): kind for name, kind in head.dtypes.items() if own.get(name, kind) != kind})
+        head.attrs["columns_in_file"] = self._files[0][0].offered
+        return head
 
     @property
     def rows(self) -> int:
@@ -107,7 +119,7 @@ class ParquetLog:
     def known(self, *, by_stretch: bool) -> dict[Unit, list[Seam] | None]:
         """The episodes' seams between pieces, or between stretches, if the statistics show that the labels ascend."""
         surveys = [each.episodes for each in self.stretches if each.episodes and (by_stretch or each.pieces == 1)]
-        usable = len(surveys) == len(self.stretches) and self.head["episode"].dtype.kind == "i"
+        usable = len(surveys) == len(self.stretches) and not any("episode" in file.casts for file, _ in self._files)
         return {Unit("episode"): seams} if usable and (seams := find_seams(surveys)) is not None else {}
 
 
@@ -155,7 +167,7 @@ def _choose(path: Path, names: list[str], request: Request) -> File:
     chosen = {name: header[position] for name, position in request.choose(header).items()}
     fixed = typed(pd.DataFrame({name: [folders[source]] for name, source in chosen.items() if source in folders}))
     stored = {name: source for name, source in chosen.items() if source not in folders}
-    return File(path, stored, {str(name): column.iloc[0] for name, column in fixed.items()}, {})
+    return File(path, stored, {str(name): column.iloc[0] for name, column in fixed.items()}, {}, request.offered)
 
 
 def _stretches(file: File, metadata: parquet.FileMetaData, position: int) -> Iterator[Stretch]:
@@ -170,16 +182,19 @@ def _stretches(file: File, metadata: parquet.FileMetaData, position: int) -> Ite
         about = metadata.row_group(group)
         groups.append(group)
         rows += about.num_rows
-        size += sum(max(8 * chunk.num_values, chunk.total_uncompressed_size) for chunk in map(about.column, leaves))
+        decoded = sum(max(8 * chunk.num_values, chunk.total_uncompressed_size) for chunk in map(about.column, leaves))
+        size += max(decoded, _LEAST_ROW_BYTES * about.num_rows)
         if size >= PIECE_BYTES * 0.75 or group == filled[-1]:
             yield Stretch(file, groups, start, position + start, rows, size, _range(metadata, groups, labels, rows))
             groups, start, rows, size = [], start + rows, 0, 0
 
 
 def _range(metadata: parquet.FileMetaData, groups: list[int], leaf: int | None, rows: int) -> Survey | None:
-    found = [None if leaf is None else metadata.row_group(group).column(leaf).statistics for group in groups]
-    known = [(each.min, each.max) for each in found if each and each.null_count == 0 and isinstance(each.min, int)]
-    return Survey(rows, min(known)[0], max(high for _, high in known)) if len(known) == len(groups) else None
+    """The range of a column of whole numbers, if they are their own keys and none is missing."""
+    found: list[Any] = [None if leaf is None else metadata.row_group(group).column(leaf).statistics for group in groups]
+    if not all(each and each.null_count == 0 and isinstance(each.max, int) and each.max < 2**63 for each in found):
+        return None
+    return Survey(rows, min(each.min for each in found), max(each.max for each in found))
 
 
 def _exactly(rows: int, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
@@ -196,8 +211,6 @@ def _exactly(rows: int, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]
 
 def _alike(heads: dict[Path, pd.DataFrame]) -> pd.DataFrame:
     """The columns and types of the files together. Ids that are integers in one and text in another are text."""
-    if not heads:
-        return pd.DataFrame()
     (first, head), *others = heads.items()
     for path, other in others:
         if odd := locate(head.columns).keys() ^ locate(other.columns).keys():

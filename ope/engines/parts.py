@@ -12,7 +12,7 @@ import pandas as pd
 
 from ope.engines.keys import Unit
 from ope.engines.seams import Seam
-from ope.merging import Summary, merge
+from ope.merging import Prepared, Source, Summary, merge
 from ope_datasets.checks import Episodes, Log
 from ope_datasets.schema import LogError
 from ope_datasets.table import Table
@@ -60,13 +60,15 @@ class Parts(Generic[Part]):
 
     pieces: Pieces
     check: Callable[[pd.DataFrame], Log]
+    attrs: dict[Any, Any]  # for each part's frame
     steps: tuple[Callable[[Any], Any], ...] = ()
 
-    def map(self, prepare: Callable[[Part], Summary]) -> Parts[Summary]:
-        return Parts(self.pieces, self.check, (*self.steps, prepare))
+    def map(self, prepare: Callable[[Part], Prepared]) -> Source[Prepared]:
+        return Parts(self.pieces, self.check, self.attrs, (*self.steps, prepare))
 
     def reduce(self, summarize: Callable[[Part], Summary]) -> Summary:
-        outcome = self.pieces.reduce(partial(_attempt, self.check, (*self.steps, summarize), np.geterr()))
+        steps = (*self.steps, summarize)
+        outcome = self.pieces.reduce(partial(_attempt, self.check, self.attrs, steps, np.geterr()))
         if outcome is None:
             raise LogError("The log has no rows. It needs one row for each decision.")
         if outcome.fault:
@@ -118,11 +120,16 @@ class _Outcome:
 
 
 def _attempt(
-    check: Callable[[pd.DataFrame], Log], steps: Sequence[Callable[[Any], Any]], errstate: Any, frame: pd.DataFrame
+    check: Callable[[pd.DataFrame], Log],
+    attrs: dict[Any, Any],
+    steps: Sequence[Callable[[Any], Any]],
+    errstate: Any,
+    frame: pd.DataFrame,
 ) -> _Outcome | None:
     if not len(frame):
         return None
     frame = frame.sort_index()
+    frame.attrs = attrs
     try:
         with np.errstate(**errstate):
             result = log = check(frame)

@@ -43,6 +43,13 @@ def second_step(logs):
     return logs.index == logs.index[logs.step == 1][150]
 
 
+def counted_from_one(logs):
+    """As `collect` writes the log of an environment whose spaces start at 1."""
+    logs = logs.assign(obs=logs.obs + 1, action=logs.action + 1)
+    logs.attrs = {"obs_start": 1, "obs_count": 3, "action_start": 1}
+    return logs
+
+
 def timed(logs):
     return logs.assign(step=pd.to_datetime(logs.step, unit="s"))
 

@@ -5,11 +5,10 @@ import signal
 import dask
 import dask.dataframe as dd
 import numpy as np
-import pandas as pd
 import pytest
 from click.testing import CliRunner
 from distributed import Client, LocalCluster
-from engines.cases import FAULTS, OPTIONS, ORDERS, TABLE, assert_same, refusal, scrambled
+from engines.cases import FAULTS, OPTIONS, ORDERS, TABLE, assert_same, counted_from_one, refusal, scrambled
 from logs import about, figures
 
 import ope
@@ -61,6 +60,11 @@ def test_an_index_that_starts_again_in_each_file_is_counted_through(client, walk
     assert_same(ope.evaluate(frame, **OPTIONS["bandit"]), ope.evaluate(walk, **OPTIONS["bandit"]))
 
 
+def test_the_starts_noted_on_a_frame_are_kept(walk):
+    frame = dd.from_pandas(counted_from_one(walk), npartitions=2)
+    assert_same(ope.evaluate(frame, TABLE), ope.evaluate(walk, TABLE))
+
+
 def test_rank(client, walk):
     targets = {"column": "other_prob", "function": lambda obs: np.full((len(obs), 2), 0.5)}
     assert figures(ope.rank(partitioned(walk), targets).to_dict()) == about(ope.rank(walk, targets).to_dict())
@@ -74,7 +78,7 @@ def test_errors_name_the_same_place(client, walk, fault):
 
 def test_what_cannot_be_done_says_so(client, walk):
     assert refusal(partitioned(walk[:0], [0])) == "The log has no rows"
-    with pytest.raises(ope.LogError, match="no column 'reward'.*Did you mean 'click'"):
+    with pytest.raises(ope.LogError, match=r"no column 'reward'.*Did you mean 'click'"):
         ope.evaluate(partitioned(walk.rename(columns={"reward": "click"})))
     with pytest.raises(ValueError, match="needs the log in memory"):
         ope.evaluate(partitioned(walk), TABLE, model="auto")

@@ -3,9 +3,8 @@ import tempfile
 import tracemalloc
 
 import numpy as np
-import pandas as pd
 import pytest
-from engines.cases import FAULTS, OPTIONS, ORDERS, TABLE, assert_same, refusal, scrambled
+from engines.cases import FAULTS, OPTIONS, ORDERS, TABLE, assert_same, counted_from_one, refusal, scrambled
 from logs import about, coin_log, figures, with_lengths
 
 import ope
@@ -84,6 +83,11 @@ def test_errors_name_the_same_place(walk, save, fault, arrange):
     assert refusal(folder, columns=columns) == refusal(whole)
 
 
+def test_the_starts_noted_in_a_file_are_kept(walk, tmp_path):
+    ope.write_logs(scrambled(counted_from_one(walk)), tmp_path / "log.parquet")
+    assert_same(ope.evaluate(tmp_path, TABLE), ope.evaluate(walk, TABLE))
+
+
 def test_a_count_says_when_it_is_of_one_part(walk, save):
     with pytest.raises(ope.LogError, match=r"row 0 \(.* figures are of one of them"):
         ope.evaluate(save(walk.assign(reward=np.nan)))
@@ -97,6 +101,8 @@ def test_files_must_count_steps_alike(walk, save):
 
 def test_bad_files_are_named(walk, save):
     assert "no rows" in refusal(save(walk[:0]))
+    with pytest.raises(ope.LogError, match="Did you mean 'propensity'"):
+        ope.evaluate(save(walk.rename(columns={"behavior_prob": "propensity"})))
     assert "text with commas" in refusal(save(walk.assign(reward="1,5")))
     folder = save(walk, [600])
     walk[600:].drop(columns="target_prob").to_parquet(last := folder / "part-1.parquet")
