@@ -56,7 +56,7 @@ def test_a_gain_may_never_vanish():
 
 
 def test_clusters_and_sample_weights_count():
-    logs = coin_log([2] * 300)
+    logs = coin_log([2] * 300, seed=1)
     twice = pd.concat([logs, logs[logs.episode < 100].assign(episode=lambda some: some.episode + 300)])
     weighted = ope.sensitivity(logs.assign(sample_weight=1 + (logs.episode < 100))).table
     assert weighted.lowest.to_numpy() == pytest.approx(ope.sensitivity(twice).table.lowest.to_numpy())
