@@ -103,9 +103,8 @@ class Unseen(NamedTuple):
     def shifts(self, mean: Floats, extremes: Extremes) -> tuple[Shift, Shift]:
         """The `unlucky` and the `missing` shift of the estimate Σ `mean`."""
         # The more of the target is unseen, the less the logged returns say of its own: it may string together the
-        # best, or the worst, of every step. Not so if rewards never add up, as when they are paid only at the end.
-        adds_up = extremes.high_to_go[0] - extremes.low_to_go[0] > (1 + 1e-9) * (extremes.high - extremes.low).max()
-        reach, possible = adds_up * float(self.share[-1]) ** 2, Extremes.between(extremes.low, extremes.high)
+        # best, or the worst, of every step.
+        reach, possible = float(self.share[-1]) ** 2, extremes.strung_together()
         low = extremes.low_to_go + reach * (possible.low_to_go - extremes.low_to_go)
         high = extremes.high_to_go + reach * (possible.high_to_go - extremes.high_to_go)
         whole = _shift(self.share, mean, low, high)

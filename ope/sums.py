@@ -121,9 +121,14 @@ class Extremes(NamedTuple):
         pairs = zip(picks, self, other, strict=True)
         return Extremes._make(pick(extended(a, len(b), 0.0), extended(b, len(a), 0.0)) for pick, a, b in pairs)
 
+    def strung_together(self) -> Extremes:
+        """Those of episodes that earn an extreme at every step; unless rewards never add up, as final ones don't."""
+        adds_up = self.high_to_go[0] - self.low_to_go[0] > (1 + 1e-9) * (self.high - self.low).max()
+        return Extremes.between(self.low, self.high) if adds_up or len(self.low) == 1 else self
+
     def overall(self) -> Extremes:
         """The same, with each whole episode taken as one step."""
-        return Extremes(self.low.sum(keepdims=True), self.high.sum(keepdims=True), *(end[:1] for end in self[2:]))
+        return Extremes._make(end[:1] for end in (*self.strung_together()[2:], *self[2:]))
 
     @property
     def spread(self) -> bool:
