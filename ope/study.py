@@ -2,63 +2,28 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Mapping
 from functools import partial
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from ope.analysis import Analysis, qualified
 from ope.blocks import Layout
-from ope.candidate import Candidate, Logged, Reading
-from ope.diagnostics.findings import about_log, about_range, about_unseen
-from ope.diagnostics.summary import Diagnostics
+from ope.candidate import Candidate, Logged
 from ope.engines import open_log
-from ope.estimate import Bias, Finding, Verdict
 from ope.estimators.assisted import Assistant
 from ope.estimators.importance import possible_rewards, unweighted
-from ope.estimators.result import Result
 from ope.modelling import Modeller
 from ope.passes import LOGGED, Part, Tally
-from ope.report import Report
-from ope.settings import ESTIMATORS, Settings
+from ope.settings import Settings
 from ope.targets import Target, action_probabilities, as_policy, has_density
 from ope_datasets.checks import Log
 from ope_datasets.schema import ROLES, VECTOR_ROLES
 from ope_datasets.table import Rule
 
-
-class Analysis(NamedTuple):
-    """One target's results. Those of one `Study.run` share a `tally`, so any two can be paired by `Result.minus`."""
-
-    results: dict[str, Result]
-    best: Result
-    behavior: Result
-    diagnostics: Diagnostics
-    findings: list[Finding]
-    tally: Tally
-    settings: Settings
-    target: Target
-
-    @property
-    def gain(self) -> Result:
-        return self.best.minus(self.behavior, self.tally)
-
-    def report(self) -> Report:
-        level, shown = self.settings.confidence_level, self.results | {"best": self.best}
-        return Report(
-            estimates={name: result.estimate(level) for name, result in self.results.items()},
-            best=self.best.estimate(level),
-            behavior=self.behavior.estimate(level),
-            gain=self.gain.estimate(level),
-            diagnostics=self.diagnostics,
-            findings=self.findings,
-            facts=self.tally.facts,
-            settings=self.settings.described(self.target),
-            reason=self.best.reason,
-            unclipped={name: r.anchor.estimate(level) for name, r in shown.items() if r.anchor and self.settings.clips},
-        )
+_WASTEFUL = 0.2  # an ESS below this share of the log is worth a fitted model's time
 
 
 class Study:
@@ -89,12 +54,13 @@ class Study:
         return self._analyse(candidates) if any(better.values()) else analyses
 
     def _candidate(self, name: str, target: Target) -> Candidate:
+        """Without behavior probabilities, or for a target with no density, a model may serve alone."""
         settings = self.settings
         modelled = self._may_lack_weights and (settings.model is not None or settings.estimators is not None)
         weighs = self._has_weights and not (modelled and not has_density(target))
         assistant = self._modeller.assistant(name, target, eager=not weighs)
-        if not weighs and not assistant:
-            self.source.reduce(lambda part: action_probabilities(part.layout.log.table, None, "behavior").highest)
+        if not (self._has_weights or assistant):
+            self.source.reduce(_refuse_without_behavior)
         return Candidate(name, target, settings, self.source if weighs or not assistant else None, assistant)
 
     def _better(self, candidate: Candidate, analysis: Analysis, eager: bool) -> Assistant | None:
@@ -112,41 +78,14 @@ class Study:
             bounded = tally.facts.units > 1 and (self.settings.reward_range is not None or rewards.spread)
             behavior = unweighted(tally, "behavior", LOGGED, rewards, bounded)
             return {
-                name: self._qualified(candidate.read(tally, rewards, bounded), candidate.target, behavior, tally)
+                name: qualified(candidate.read(tally, rewards, bounded), behavior, tally, self.settings, candidate.target)
                 for name, candidate in by_name.items()
             }
 
-    def _qualified(self, reading: Reading, target: Target, behavior: Result, tally: Tally) -> Analysis:
-        """Hold each flaw that was found against the results that it touches."""
-        results, settings, facts = reading.results, self.settings, tally.facts
-        findings = [*reading.findings, *about_log(facts, behavior.doubt.bounded)]
-        findings += getattr(settings.behavior, "findings", []) if not math.isnan(reading.diagnostics.ess) else []
-        for finding in findings:
-            if limits := _LIMITS.get(finding.code):
-                results = {name: result.at_best(*limits) for name, result in results.items()}
-        if facts.censored:
-            behavior = behavior.at_best(*_LIMITS["truncated"])
-        best = results["best"]
-        results = {name: results[name] for name in settings.estimators or ESTIMATORS if name in results}
-        values = {name: result.value for name, result in results.items()}
-        if outside := about_range(values, facts, settings.gamma, settings.reward_range):
-            results |= {name: results[name].at_best(verdict="doubtful") for name in outside[0]}
-            best = best.at_best(verdict="doubtful") if best.name in outside[0] else best
-            findings.append(outside[1])
-        if best.verdict() != "reliable" and not any(finding.code in _EXPLAINS for finding in findings):
-            findings.append(about_unseen(reading.diagnostics, best.interval(settings.confidence_level)))
-        return Analysis(results, best, behavior, reading.diagnostics, findings, tally, settings, target)
 
 
-_WASTEFUL = 0.2  # an ESS below this share of the log is worth a fitted model's time
-_LIMITS: dict[str, tuple[Bias, Verdict]] = {
-    "missing_support": ("biased", "doubtful"),
-    "truncated": ("biased", "doubtful"),
-    "excess_mass": ("unbiased", "unreliable"),
-    "fitted_behavior": ("consistent", "reliable"),
-    "miscalibrated": ("biased", "doubtful"),
-}
-_EXPLAINS = {*_LIMITS, "low_ess", "missing_mass", "no_spread", "clipped", "out_of_range"} - {"fitted_behavior"}
+def _refuse_without_behavior(part: Logged) -> None:
+    raise part.layout.log.table.missing("behavior_prob")
 
 
 def _needed(settings: Settings, targets: Iterable[Target] | None) -> set[str]:

@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from ope.analysis import Analysis
 from ope.arrays import Floats, dot, log
 from ope.diagnostics.heaviest import Largest
 from ope.diagnostics.summary import Diagnostics
@@ -23,7 +24,7 @@ from ope.sampling.findings import about_sample
 from ope.sampling.inputs import as_log_weights, as_values
 from ope.sampling.products import Products
 from ope.settings import Settings
-from ope.study import Analysis, Study
+from ope.study import Study
 from ope.weights import Weights
 from ope_datasets.table import ROUNDING
 

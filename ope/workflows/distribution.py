@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from ope.analysis import Analysis
 from ope.arrays import Floats, dot
 from ope.bands import Band, Law
 from ope.estimate import Finding, Verdict
 from ope.estimators.importance import possible_rewards
 from ope.intervals import student_quantile
 from ope.report import plots, text
-from ope.study import Analysis
 from ope.targets import Target
 from ope.workflows.bound import ReturnRange
 from ope.workflows.episodes import Episodes, plain_study, warn_if_unreliable, weigh_episodes

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ope.analysis import Analysis
 from ope.arrays import Floats
 from ope.blocks import Block
 from ope.candidate import Logged
 from ope.estimate import Finding, ReliabilityWarning, Verdict
 from ope.settings import Settings
-from ope.study import Analysis, Study
+from ope.study import Study
 from ope.targets import Target, action_probabilities
 from ope.weighing import Weighing
 from ope.weights import Weights

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ope.analysis import Analysis
 from ope.estimate import Estimate, Finding
 from ope.estimators.result import Result
 from ope.intervals import ENOUGH_ESS, SOME_ESS, Doubt, Shift
@@ -16,7 +17,7 @@ from ope.passes import LOGGED
 from ope.report import text
 from ope.report.report import strict
 from ope.settings import Settings
-from ope.study import Analysis, Study
+from ope.study import Study
 from ope.targets import Target
 from ope.workflows.projection import Projection, project
 

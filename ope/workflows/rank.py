@@ -11,11 +11,12 @@ from typing import Any
 
 import pandas as pd
 
+from ope.analysis import Analysis
 from ope.estimators.result import Result
 from ope.report import Report
 from ope.report.report import FORMAT_VERSION, strict
 from ope.settings import Settings
-from ope.study import Analysis, Study
+from ope.study import Study
 from ope.targets import Target, as_policy
 from ope.version import __version__
 from ope_datasets.table import shown

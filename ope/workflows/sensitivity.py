@@ -12,12 +12,13 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from ope.analysis import Analysis
 from ope.arrays import Floats, dot
 from ope.estimate import Finding, Verdict
 from ope.estimators.result import Result
 from ope.report import text
 from ope.settings import Settings
-from ope.study import Analysis, Study
+from ope.study import Study
 from ope.targets import Target
 from ope.workflows.episodes import Episodes, plain_study, warn_if_unreliable, weigh_episodes
 

@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ope.analysis import Analysis
 from ope.settings import Settings
-from ope.study import Analysis, Study
+from ope.study import Study
 from ope.workflows.rank import standing
 from ope_datasets.collection import collect
 
