@@ -79,5 +79,3 @@ def qualified(reading: Reading, behavior: Result, tally: Tally, settings: Settin
     if best.verdict() != "reliable" and not any(finding.code in _EXPLAINS for finding in findings):
         findings.append(about_unseen(reading.diagnostics, best.interval(settings.confidence_level)))
     return Analysis(results, best, behavior, reading.diagnostics, findings, tally, settings, target)
-
-

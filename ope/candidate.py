@@ -98,7 +98,7 @@ class Candidate:
                 if owner == self.name:
                     take_notes(sheet, block, (owner, "decision"), weights, off_support)
                 else:
-                    sheet.notes[owner, "rows"] = lambda _, clipped=weighing: clipped.clipped_rows(block)  # type: ignore[misc]
+                    sheet.notes[owner, "rows"] = lambda _: clipped.clipped_rows(block)
                 if self.smoothing:
                     smoothed = weighing.capped(self.smoothing.apply(weights.final))
                     sheet.terms[owner, "smoothed"] = Term(block.counted(smoothed), block.returns)

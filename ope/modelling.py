@@ -97,7 +97,8 @@ class Modeller:
         probs = whole_distribution(policy, obs[:1])
         actions = 1 if probs is None else probs.shape[1]
         small = layout.rows <= CHEAP_FIT and np.size(obs[0]) <= CHEAP_DIMENSIONS and np.size(obs[0]) * actions <= 400
-        return bool(small and obs.dtype.kind in "biuf" and Facts.of(layout).units >= 20)
+        numeric = obs.dtype.kind in "biuf" and layout.log.table.batch("action").dtype.kind in "biuf"
+        return bool(small and numeric and Facts.of(layout).units >= 20)
 
     def _fitted(self, name: Hashable, policy: Any) -> FittedQ:
         if not isinstance(self.layouts, InMemory):

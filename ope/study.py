@@ -78,10 +78,11 @@ class Study:
             bounded = tally.facts.units > 1 and (self.settings.reward_range is not None or rewards.spread)
             behavior = unweighted(tally, "behavior", LOGGED, rewards, bounded)
             return {
-                name: qualified(candidate.read(tally, rewards, bounded), behavior, tally, self.settings, candidate.target)
+                name: qualified(
+                    candidate.read(tally, rewards, bounded), behavior, tally, self.settings, candidate.target
+                )
                 for name, candidate in by_name.items()
             }
-
 
 
 def _refuse_without_behavior(part: Logged) -> None:
