@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 from ope.merging import Prepared, Source, Summary
 
 Part = TypeVar("Part")
 
 
-class InMemory(Generic[Part]):
+class InMemory(Source[Part]):
     def __init__(self, part: Part) -> None:
         self.part = part
 

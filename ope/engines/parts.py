@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -55,7 +55,7 @@ def alone(summarize: Callable[[pd.DataFrame], Summary], frame: pd.DataFrame) -> 
 
 
 @dataclass(frozen=True)
-class Parts(Generic[Part]):
+class Parts(Source[Part]):
     """A `Source` whose parts are read, checked and prepared anew on every pass."""
 
     pieces: Pieces
