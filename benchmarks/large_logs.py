@@ -3,6 +3,7 @@
 python benchmarks/large_logs.py [ROWS] [files] [scrambled] [dask]
 
 The files take 26 bytes a row under TMPDIR, and the evaluation in memory about 70 bytes a row of memory.
+Under 35 million rows, a tenth is small enough to be loaded whole, so that ratio compares two engines.
 """
 
 import logging
@@ -17,6 +18,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import timing
 from pyarrow import parquet
 
 import ope
@@ -40,13 +42,7 @@ def write(folder, rows, scrambled=False):
 
 
 def seconds(job, repeats=3):
-    """The least wall and CPU time."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter(), time.process_time()
-        job()
-        times.append(np.subtract((time.perf_counter(), time.process_time()), start))
-    return np.min(times, axis=0)
+    return timing.seconds(job, repeats=repeats)[0]
 
 
 def apart(job, *arguments):
@@ -62,6 +58,10 @@ def scanned(folder):
                 pass
 
     return seconds(scan)
+
+
+def loaded(folder):
+    return seconds(partial(parquet.read_table, folder))
 
 
 def in_memory(folder):
@@ -98,11 +98,12 @@ def main(scratch, rows, chosen):
     apart(write, large, rows)
     if "files" in chosen:
         apart(write, small, rows // 10)
-        show("one pyarrow scan, s", scan := apart(scanned, large))
+        show("one pyarrow scan, by batches, s", scan := apart(scanned, large))
         show("evaluate in memory, s", memory := apart(in_memory, large))
         times, peak = apart(streamed, large)
         show("evaluate the files, s", times, f"peak {peak:.0f} MB (goal: under 1000)")
         show("  over two scans and evaluate in memory", times / (2 * scan + memory), "(goal: at most 1.25)")
+        show("  the same, scanning with read_table", times / (2 * apart(loaded, large) + memory))
         show("  over a tenth of the rows", times / apart(streamed, small)[0], "(goal: at most 12)")
     if "scrambled" in chosen:
         apart(write, scrambled, rows, True)

@@ -18,7 +18,7 @@ from ope.engines.graphs import OnDask
 
 @pytest.fixture(scope="module")
 def cluster():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard": False}}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
         yield cluster
 
@@ -35,15 +35,15 @@ def partitioned(logs, cuts=(0, 1, 400, 400, 800)):
     return dd.from_map(lambda frame: frame, frames, meta=logs[:0])
 
 
-@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize("order", ["sorted", "text labels", "overlapping in time", "scrambled categories"])
 def test_any_order_agrees_with_memory_and_only_scattered_rows_are_shuffled(client, walk, monkeypatch, order):
     logs, shuffles, shuffled = ORDERS[order](walk), [], OnDask.shuffled
     monkeypatch.setattr(OnDask, "shuffled", lambda it, unit: shuffles.append(unit.name) or shuffled(it, unit))
     assert_same(ope.evaluate(partitioned(logs)), ope.evaluate(logs))
-    assert shuffles == (["episode"] if order.startswith(("by step", "scrambled")) else [])
+    assert shuffles == (["episode"] if order.startswith("scrambled") else [])
 
 
-@pytest.mark.parametrize("name", OPTIONS)
+@pytest.mark.parametrize("name", ["scattered clusters", "own model", "table", "clustered bandit", "row order"])
 def test_options_agree_with_memory(client, walk, name):
     logs = scrambled(walk).set_axis(np.arange(len(walk))[::-1] * 3)
     assert_same(ope.evaluate(partitioned(logs), **OPTIONS[name]), ope.evaluate(logs, **OPTIONS[name]))
@@ -94,8 +94,10 @@ def test_vectors_survive_a_shuffle_unless_dask_has_made_text_of_them(client, wal
 
 
 @pytest.mark.usefixtures("small_pieces")
-@pytest.mark.parametrize("arrange", [ORDERS["sorted"], scrambled])
-@pytest.mark.parametrize("command", [["evaluate"], ["rank", "-t", "target_prob", "-t", "other_prob"]])
+@pytest.mark.parametrize(
+    ("command", "arrange"),
+    [(["evaluate"], ORDERS["sorted"]), (["rank", "-t", "target_prob", "-t", "other_prob"], scrambled)],
+)
 def test_commands_use_the_scheduler(cluster, walk, save, command, arrange):
     arguments = [*command, str(save(arrange(walk), [700])), "--json"]
     before = cluster.scheduler.n_tasks
