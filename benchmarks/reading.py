@@ -2,24 +2,14 @@
 
 import sys
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from timing import seconds
 
 import ope
-
-
-def seconds(*jobs, repeats=5):
-    """Each job's least wall and CPU time. They take turns, so that noise falls on all alike."""
-    times = np.zeros((repeats, len(jobs), 2))
-    for repeat, index in np.ndindex(repeats, len(jobs)):
-        start = time.perf_counter(), time.process_time()
-        jobs[index]()
-        times[repeat, index] = np.subtract((time.perf_counter(), time.process_time()), start)
-    return times.min(axis=0)
 
 
 def logs(rows):
