@@ -82,7 +82,9 @@ def against_pandas():
             lambda logs=logs, sort=sort: with_pandas(logs, sort),
             lambda logs=logs: [column.to_numpy().sum() for _, column in logs.select_dtypes("number").items()],
         )[:, 0]
-        print(f"| {name} | {len(logs):,} | {ours * 1e3:.3g} ms | {theirs / ours:.1f}x | {ours / read:.0f}x |", flush=True)
+        print(
+            f"| {name} | {len(logs):,} | {ours * 1e3:.3g} ms | {theirs / ours:.1f}x | {ours / read:.0f}x |", flush=True
+        )
 
 
 def with_a_model():
@@ -113,7 +115,9 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", ope.ReliabilityWarning)
     against_pandas()
     with_a_model()
-    ours, theirs = seconds(*(lambda m=m: subprocess.run([sys.executable, "-c", f"import {m}"]) for m in ("ope", "pandas")))
+    ours, theirs = seconds(
+        *(lambda m=m: subprocess.run([sys.executable, "-c", f"import {m}"]) for m in ("ope", "pandas"))
+    )
     print(f"\n`import ope` takes {ours[0] / theirs[0]:.2f}x `import pandas`.")
     if len(sys.argv) > 1:
         against_scope_rl(sys.argv[1])

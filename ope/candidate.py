@@ -121,7 +121,7 @@ class Candidate:
         off_support = unsupported_by_step(tally, self.name)
 
         def weigh(owner: Hashable) -> tuple[Profile, dict[str, Result], list[Finding]]:
-            profile = Profile(tally, (owner, "decision"), off_support)
+            profile = Profile(tally, (owner, "decision"), off_support, clipped=owner != self.name)
             weighted = importance.Weighted(tally, owner, profile, rewards, bounded)
             results = weighted.results(self.settings) | {"best": weighted.best()}
             if self.smoothing:

@@ -19,12 +19,15 @@ from ope.merging import Source
 from ope.models.counts import Coding, Counts, count_halves
 from ope.models.labels import Vocabulary, is_discrete, seed_of
 from ope.settings import MODELLED, Settings
-from ope.targets import Target, as_policy, batches, placed, whole_distribution
+from ope.targets import Target, action_columns, as_policy, batches, placed, whole_distribution
 
 CHEAP_TABLE, LARGEST_TABLE = 5_000_000, 100_000_000  # states × actions × steps, unasked and when asked for
 CHEAP_STEPS = 2_000
 CHEAP_FIT = 200_000  # rows, for fitted Q evaluation unasked
 CHEAP_DIMENSIONS = 64
+
+Survey = tuple[Facts, float, int, tuple[Vocabulary, Vocabulary] | None]
+"""The facts, the total sample weight, how many parts are continuous, and the distinct observations and actions."""
 
 
 class Modeller:
@@ -34,8 +37,8 @@ class Modeller:
         self, layouts: Source[Layout], roles: Collection[str], attrs: Mapping[Any, Any], settings: Settings
     ) -> None:
         self.layouts, self.roles, self.attrs, self.settings = layouts, roles, attrs, settings
-        self._survey: tuple[Facts, float, int, Vocabulary | None] | None = None
-        self._counts: dict[tuple[int, int, bool], tuple[Coding, tuple[Counts, Counts]]] = {}
+        self._survey: Survey | None = None
+        self._counts: dict[tuple[int, bytes, bool], tuple[Coding, tuple[Counts, Counts]]] = {}
 
     def assistant(self, name: Hashable, target: Target, eager: bool) -> Assistant | None:
         """The user's regressor or columns, or else a table. If `eager`, our own regression too, where it is cheap."""
@@ -68,8 +71,11 @@ class Modeller:
         if not hasattr(policy, "probs"):
             return None
         self._survey = self._survey or self.layouts.reduce(_survey)
-        facts, sample_weight, continuous, observations = self._survey
-        if continuous or observations is None or (first := whole_distribution(policy, observations.values[:1])) is None:
+        facts, sample_weight, continuous, vocabularies = self._survey
+        if continuous or vocabularies is None:
+            return None
+        observations, taken = vocabularies
+        if (first := whole_distribution(policy, observations.values[:1])) is None:
             return None
         if (
             observations.values.ndim > 1
@@ -77,13 +83,17 @@ class Modeller:
             and not self.settings.asks_for("mis")
         ):
             return None  # tuples that seldom repeat are measurements, in whole numbers
-        seed, actions, steps = seed_of(self.settings.rng), first.shape[1], self.settings.horizon or facts.longest
-        first_action = getattr(policy, "action_start", 0)
-        coding = Coding(observations, actions, first_action, facts, sample_weight / facts.episodes, seed, remembers)
+        seed, actions, steps = (
+            seed_of(self.settings.rng),
+            first.shape[1],
+            max(self.settings.horizon or 0, facts.longest),
+        )
+        columns = action_columns(policy, taken.values, actions)
+        coding = Coding(observations, actions, taken, columns, facts, sample_weight / facts.episodes, seed, remembers)
         size = coding.states * actions * steps
         if size > LARGEST_TABLE or (not needed and (size > CHEAP_TABLE or steps > CHEAP_STEPS)):
             return None
-        if (key := (actions, first_action, remembers)) not in self._counts:
+        if (key := (actions, columns.tobytes(), remembers)) not in self._counts:
             self._counts[key] = coding, self.layouts.reduce(partial(count_halves, coding=coding))
         table = np.repeat(_table(policy, observations), coding.states // len(observations), axis=0)
         extend = None if remembers else partial(self._tabular, name, policy, needed, remembers=True)
@@ -97,7 +107,9 @@ class Modeller:
         probs = whole_distribution(policy, obs[:1])
         actions = 1 if probs is None else probs.shape[1]
         small = layout.rows <= CHEAP_FIT and np.size(obs[0]) <= CHEAP_DIMENSIONS and np.size(obs[0]) * actions <= 400
-        numeric = obs.dtype.kind in "biuf" and layout.log.table.batch("action").dtype.kind in "biuf"
+        numeric = obs.dtype.kind in "biuf" and (
+            probs is not None or layout.log.table.batch("action").dtype.kind in "biuf"
+        )
         return bool(small and numeric and Facts.of(layout).units >= 20)
 
     def _fitted(self, name: Hashable, policy: Any) -> FittedQ:
@@ -112,13 +124,17 @@ class Modeller:
         return FittedQ(name, log, policy, regressor, settings.gamma, settings.horizon, seed)
 
 
-def _survey(layout: Layout) -> tuple[Facts, float, int, Vocabulary | None]:
-    """A part's facts, its total sample weight, whether it is continuous, and if not its distinct observations."""
+def _survey(layout: Layout) -> Survey:
     log = layout.log
     obs, action = log.table.batch("obs"), log.table.batch("action")
-    discrete = is_discrete(obs) and is_discrete(action) and action.dtype.kind in "biuf" and action.size == len(action)
+    discrete = is_discrete(obs) and is_discrete(action) and action.size == len(action)
     sample_weight = len(log) if log.sample_weights is None else float(log.sample_weights.sum())
-    return Facts.of(layout), sample_weight, int(not discrete), Vocabulary(obs) if discrete else None
+    return (
+        Facts.of(layout),
+        sample_weight,
+        int(not discrete),
+        (Vocabulary(obs), Vocabulary(action.ravel())) if discrete else None,
+    )
 
 
 def _table(policy: Any, observations: Vocabulary) -> Floats:

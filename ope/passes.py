@@ -150,7 +150,7 @@ class Tally:
         influences = np.concatenate([influences for _, _, influences in found], axis=1) * leverage
         held = {key: np.bincount(clusters, shares(key)) for key in self.totals if key[1] in ("logged", "decision")}
         concentration = {key: np.square([share, share - sizes]).sum(axis=1) for key, share in held.items()}
-        return Moments.of([np.bincount(clusters, row) for row in influences]), concentration
+        return Moments.of([np.bincount(clusters, row).astype(float) for row in influences]), concentration
 
 
 def _first_pass(part: Part) -> tuple[Facts, dict[Key, StepSums], dict[Key, Extremes]]:

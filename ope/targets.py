@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from ope.arrays import Floats
@@ -53,6 +54,12 @@ def whole_distribution(policy: Any, obs: NDArray[Any]) -> Floats | None:
         return None
 
 
+def action_columns(policy: Any, actions: NDArray[Any], width: int) -> NDArray[np.intp]:
+    """Each action's column in the policy's `probs`, which has `width` columns."""
+    counted = TabularPolicy(np.eye(1, width), action_start=getattr(policy, "action_start", 0))
+    return np.asarray(getattr(policy, "columns_of", counted.columns_of)(actions, width))
+
+
 def observations(table: Table, policy: Any) -> NDArray[Any]:
     """The log's observations, which it need not have for a policy that is one row of probabilities."""
     blind = "obs" not in table and getattr(getattr(policy, "table", None), "shape", (0,))[:-1] in ((), (1,))
@@ -79,6 +86,12 @@ def action_probabilities(table: Table, given: Target, role: str) -> Probabilitie
     if not hasattr(policy, "log_prob"):
         raise ValueError(f"The {role} policy has no `log_prob`, which importance weights need. Use estimators=['dm'].")
     obs, action = observations(table, policy), table.batch("action")
+    shape = np.shape(getattr(policy, "table", 0))
+    if len(shape) == 2 and shape[0] == len(obs) > 2 * len(pd.unique(obs.ravel())) + 8:
+        raise ValueError(
+            f"The {role} table has a row for each row of the log, but a table is read by observation. For "
+            f"probabilities by row, put each logged action's in the column '{role}_prob'."
+        )
     # Weights are made fastest from plain probabilities. Only these two kinds cannot have ones too small for a float.
     in_logs = type(policy) not in (TabularPolicy, EpsilonGreedy)
     values = np.empty(len(obs))
@@ -128,6 +141,9 @@ def unsupported(table: Table, given: tuple[Target, Target], target: Probabilitie
 
 def _off_support(target: Any, behavior: Any, obs: NDArray[Any]) -> Floats:
     wanted, offered = np.asarray(target.probs(obs), dtype=float), np.asarray(behavior.probs(obs))
+    labels = getattr(target, "action_labels", None)
+    if labels is not None and getattr(behavior, "action_labels", None) is not None:
+        offered = pd.DataFrame(offered, columns=behavior.action_labels).reindex(columns=labels, fill_value=0).to_numpy()
     if wanted.shape != offered.shape:
         raise ValueError(
             f"The target has {wanted.shape[1]} actions and the behavior policy {offered.shape[1]}. "

@@ -39,14 +39,21 @@ def locate(names: Collection[Any], columns: Columns | None = None) -> dict[str, 
     Roles that the log lacks, or that `columns` maps to None, are left out.
     """
     columns = columns or {}
-    for role in columns:
-        if role not in ROLES:
+    for role, name in columns.items():
+        if isinstance(name, list):
+            raise LogError("`columns` takes one name for each key. For a vector, write {'obs_0': ..., 'obs_1': ...}.")
+        if role not in ROLES and not re.fullmatch(rf"({'|'.join(VECTOR_ROLES)})_\d+", str(role)):
             raise LogError(
                 f"`columns` has the key {role!r}, which is not one of ours. It maps our names to yours, "
                 f"as in {{'episode': 'stay_id'}}. Ours are: {', '.join(ROLES)}."
             )
     found = {}
     for role in ROLES:
+        if role in VECTOR_ROLES and any(key.startswith(f"{role}_") for key in columns):
+            found[role] = [str(columns[key]) for key in _numbered(role, columns)]
+            if absent := [part for part in found[role] if part not in names]:
+                raise missing_column(f"{role}_{found[role].index(absent[0])}", names, absent[0])
+            continue
         name = columns.get(role, role)
         # A column that the user gave another role, or the other scale of, does not also serve under its own name.
         if name is None or (role not in columns and (name in columns.values() or _other_scale(role) in columns)):
@@ -83,14 +90,17 @@ _SYNONYMS = {
 _WITHOUT = {
     "episode": " If every row is an episode of its own, pass columns={'episode': None} (--column episode=).",
     "step": " If the rows are in time order, pass columns={'step': None} (--column step=).",
-    "behavior_prob": " Log-probabilities go in 'behavior_logprob'. If none were logged, see ope.fit_behavior.",
+    "behavior_prob": " Logs go in 'behavior_logprob'. If none were logged, see ope.fit_behavior (--behavior fit).",
+    "obs": " Several features are 'obs_0', 'obs_1', ..., counted from 0; each can be named in the same way.",
     "target_prob": " Or give the policy to evaluate as `target` (--target).",
 }
 
 
 def missing_column(role: str, names: Collection[Any], wanted: str | None = None) -> LogError:
     """The error for a log with no column for `role`: it lists those found, and suggests the likely one."""
-    spare = {str(name).lower(): name for name in names if name not in ROLES}
+    spare = {
+        str(name).lower(): name for name in names if name not in ROLES and not re.fullmatch(rf"{role}_\d+", str(name))
+    }
     likely = [name for name in _SYNONYMS.get(role, ()) if name in spare and wanted is None]
     likely += difflib.get_close_matches(str(wanted or role).lower(), spare, n=1)
     guess = spare[likely[0]] if likely else "..."

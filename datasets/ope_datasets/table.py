@@ -119,8 +119,10 @@ class Table:
             if (missing := self.series(name).isna().to_numpy()).any():
                 raise self.refusal(missing, name, "Fill it in, or drop the whole episode.")
         values = batch(self.frame, self.names[role], role)
-        if values.ndim > 1 and (gaps := np.asarray(pd.isna(values).reshape(len(values), -1).any(axis=1))).any():
-            raise self.refusal(gaps, self.name(role), "Fill in its missing part, or drop the whole episode.")
+        if values.dtype.kind == "f" and not np.isfinite(values).all():
+            bad, names = ~np.isfinite(values).reshape(len(values), -1), self.names[role]
+            name = names[bad.argmax() % bad.shape[1] if len(names) > 1 else 0]
+            raise self.refusal(bad.any(axis=1), name, "It must be finite: correct it, or drop the whole episode.")
         return values
 
     def refusal(self, bad: NDArray[np.bool_], name: str, remedy: str) -> LogError:

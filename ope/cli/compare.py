@@ -34,7 +34,7 @@ def _cap(text: str) -> float | str | None:
 
 
 def _estimator(text: str) -> Any:
-    return environments.imported(text) if ":" in text else text
+    return options.imported(text) if ":" in text else text
 
 
 @click.command("compare", epilog=environments.EPILOG)

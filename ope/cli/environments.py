@@ -3,15 +3,10 @@
 from __future__ import annotations
 
 import json
-import pkgutil
-import sys
 from contextlib import suppress
-from fractions import Fraction
-from pathlib import Path
 from typing import Any
 
 import click
-import numpy as np
 
 from ope.cli import options
 from ope.report.text import table
@@ -56,19 +51,7 @@ def policy(text: str | None, env: Any) -> Any:
         return uniform(env.action_space)
     if text in ("behavior", "target"):
         return behavior_and_target(env)[text == "target"]
-    with suppress(ValueError, ZeroDivisionError):
-        return [float(Fraction(part)) for part in text.split(",")]
-    if isinstance(from_file := options.policy(text), np.ndarray):
-        return from_file
-    if ":" not in text:
+    found = options.policy(text)
+    if isinstance(found, str):
         raise ValueError(f"{text!r} is not a policy. Give {POLICY_FORMS}.")
-    return imported(text)
-
-
-def imported(name: str) -> Any:
-    """The object `module:name`. The module may be in the current folder."""
-    sys.path.append(str(Path.cwd()))
-    try:
-        return pkgutil.resolve_name(name)
-    except AttributeError as error:
-        raise ValueError(f"Cannot load {name!r}: {error}.") from None
+    return [found] if isinstance(found, float) else found

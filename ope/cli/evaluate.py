@@ -44,7 +44,8 @@ def command(
       ope evaluate clicks.csv --target 1/34 -c episode= -c reward=click -c behavior_prob=propensity
     """
     names = [name.strip() for given in estimators for name in given.split(",")] or None
-    report = evaluate(options.source(files), options.policy(target), estimators=names, **settings)
+    logs = options.logs(files, settings)
+    report = evaluate(logs, options.policy(target), estimators=names, **settings)
     if html:
         report.to_html(options.output(html, files))
     if as_json:

@@ -26,7 +26,8 @@ def command(files: tuple[str, ...], target: str | None, as_json: bool, **setting
       ope plan pilot.csv --margin 0.1
       ope plan pilot.parquet --margin 0.05 --target new_prob --gamma 0.99 --json
     """
-    found = plan(options.source(files), options.policy(target), **settings)
+    logs = options.logs(files, settings)
+    found = plan(logs, options.policy(target), **settings)
     if as_json:
         options.echo_json(found.to_dict())
     else:

@@ -51,7 +51,8 @@ def command(
       ope rank logs.csv -t new_prob --require-better && ./deploy
     """
     targets = {name: options.policy(policy) for name, policy in candidates.items()}
-    ranking = rank(options.source(files), targets, **settings)
+    logs = options.logs(files, settings)
+    ranking = rank(logs, targets, **settings)
     if html:
         ranking.to_html(options.output(html, files))
     if as_json:

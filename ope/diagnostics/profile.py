@@ -12,9 +12,12 @@ CLEARLY_SHORT, CLEARLY_OVER = 3.0, 4.0  # standard errors, for a finding
 
 
 class Profile:
-    """By-step facts about the weights of the term `key`. `unsupported` is the mass proved absent by each step."""
+    """By-step facts about the weights of the term `key`. `unsupported` is the mass proved absent by each step.
 
-    def __init__(self, tally: Tally, key: Key, unsupported: Floats | None = None) -> None:
+    What `clipped` weights lack is no evidence of missing mass: the unclipped ones answer for that.
+    """
+
+    def __init__(self, tally: Tally, key: Key, unsupported: Floats | None = None, clipped: bool = False) -> None:
         sums, logged = tally.totals[key].sums, tally.totals[LOGGED].sums
         self.top_share, self.alive = sums.top_share, sums.top_share > 0
         self.mean_weight = np.exp(sums.log_total - tally.log_episodes)
@@ -28,7 +31,7 @@ class Profile:
         # A shortfall starts to count at two standard errors and counts in full at four, so a false alarm costs little.
         lacking = 1 - self.mean_weight
         ramp = 2 * (lacking - 2 * self.mean_weight * self.relative_error)
-        self.shortfall = np.where(ramp > 1e-9, np.minimum(ramp, lacking), 0.0)
+        self.shortfall = np.where((ramp > 1e-9) & (not clipped), np.minimum(ramp, lacking), 0.0)
         missing = self.shortfall
         if unsupported is not None:
             missing = np.maximum(missing, extended(unsupported, len(missing), unsupported[-1]))

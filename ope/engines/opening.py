@@ -81,6 +81,7 @@ def _is_parquet(file: Path) -> bool:
 def _open_parquet(stored: ParquetLog, columns: Columns, horizon: int | None) -> Opened:
     from ope.engines import parquet
     from ope.engines.streaming import Streamed
+    from ope_datasets.files.reading import completed
 
     head, by_workers = stored.settle(), _workers_read.get()
     names = locate(head.columns)
@@ -97,8 +98,8 @@ def _open_parquet(stored: ParquetLog, columns: Columns, horizon: int | None) -> 
         threads = 1 if "action" in names else 2
         pieces = Streamed(partial(parquet.read, stored.stretches), count, stored.rows, piece_rows, threads)
     pieces = gathered(pieces, units(names), stored.known(by_stretch=by_workers))
-    parts: Parts[Log] = Parts(pieces, lambda frame: Log(parquet.completed(columns, frame), None, horizon), head.attrs)
-    return Opened(parts, locate(parquet.completed(columns, head).columns), head.attrs)
+    parts: Parts[Log] = Parts(pieces, lambda frame: Log(completed(columns, frame), None, horizon), head.attrs)
+    return Opened(parts, locate(completed(columns, head).columns), head.attrs)
 
 
 def _open_dask(frame: Any, columns: Columns | None, horizon: int | None, keep: Collection[str]) -> Opened:

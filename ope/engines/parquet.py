@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
-from itertools import groupby, takewhile
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import unquote
 
 import pandas as pd
 import pyarrow as pa
@@ -15,10 +13,11 @@ from pyarrow import parquet
 
 from ope.engines.keys import Unit
 from ope.engines.seams import Seam, Survey, find_seams
+from ope_datasets.files.arrow import ArrowColumns
 from ope_datasets.files.cells import NUMBERS, typed
-from ope_datasets.files.frames import from_arrow
 from ope_datasets.files.names import Request
-from ope_datasets.schema import STARTS, Columns, LogError, locate
+from ope_datasets.files.reading import joined, naming
+from ope_datasets.schema import Columns, LogError
 
 PIECE_BYTES = 40 << 20  # of values once they are decoded; a piece may be half as large again
 _LEAST_ROW_BYTES = 40  # the workings on a row take room however few its columns
@@ -29,23 +28,19 @@ class File(NamedTuple):
     """How to read one file."""
 
     path: Path
-    stored: dict[str, str]  # our name → the file's
-    fixed: dict[str, Any]  # our name → the value that a folder such as `site=7/` gives it
+    columns: ArrowColumns
     casts: dict[str, Any]  # our name → the type that the other files call for
     offered: list[str]  # all its columns, for errors about a missing one
 
     def head(self, schema: pa.Schema) -> pd.DataFrame:
         """Its columns and `attrs`, with no rows."""
-        head = self.frame(schema.empty_table().select(list(dict.fromkeys(self.stored.values()))), 0)
-        noted = schema.metadata or {}
-        head.attrs = {name: int(noted[name.encode()]) for name in STARTS if name.encode() in noted}
+        head = self.frame(schema.empty_table().select(self.columns.loaded), 0)
+        head.attrs = self.columns.attrs
         return head
 
     def frame(self, table: pa.Table, start: int) -> pd.DataFrame:
-        """Those of our columns that `table` holds, and the fixed ones. `start` is its first row in the file."""
-        frame = from_arrow(table)
-        values = {name: frame[source] for name, source in self.stored.items() if source in frame}
-        frame = pd.DataFrame(values | self.fixed, frame.index, copy=False).set_axis(frame.index + start + 1)
+        """`start` is the table's first row in the file."""
+        frame = self.columns.named(table, start)
         for name in frame.columns.intersection(list(NUMBERS)):
             if frame[name].dtype == "str" and frame[name].str.contains(",", regex=False).any():
                 # Whether 1.234 is a thousand depends on all the other cells, and these are not at hand.
@@ -76,8 +71,10 @@ class Stretch(NamedTuple):
 
     def read(self, stored: parquet.ParquetFile, columns: list[str] | None = None) -> Iterator[pd.DataFrame]:
         """Its `pieces`, each indexed by position in the log."""
-        names = list(dict.fromkeys(name for ours, name in self.file.stored.items() if not columns or ours in columns))
-        names = names or list(self.file.stored.values())[:1]  # the rows are counted by reading some column
+        names = list(
+            dict.fromkeys(name for ours, name in self.file.columns.stored.items() if not columns or ours in columns)
+        )
+        names = names or list(self.file.columns.stored.values())[:1]  # the rows are counted by reading some column
         tables = _exactly(self.piece_rows, stored.iter_batches(self.piece_rows, self.groups, names))
         for done, table in zip(range(0, self.rows, self.piece_rows), tables, strict=True):
             table.validate()
@@ -92,8 +89,9 @@ class ParquetLog:
         self.stretches: list[Stretch] = []
         self._files: list[tuple[File, pa.Schema]] = []
         for path in paths:
-            with _naming(path), _open(path) as stored:
-                file = _choose(path, stored.schema_arrow.names, Request(columns, keep))
+            with naming(path), _open(path) as stored:
+                request = Request(columns, keep)
+                file = File(path, ArrowColumns.of(path, stored.schema_arrow, request), {}, request.offered)
                 if stored.metadata.num_rows:
                     self._files.append((file, stored.schema_arrow))
                     self.stretches += _stretches(file, stored.metadata, self.rows)
@@ -101,7 +99,7 @@ class ParquetLog:
     def settle(self) -> pd.DataFrame:
         """Make the files' types agree, before any is read. Returns the log with no rows."""
         heads = {file.path: file.head(schema) for file, schema in self._files}
-        head = _alike(heads)
+        head = joined([(str(path), head) for path, head in heads.items()])
         for file, _ in self._files:
             own = heads[file.path].dtypes
             file.casts.update({str(name): kind for name, kind in head.dtypes.items() if own.get(name, kind) != kind})
@@ -126,7 +124,7 @@ class ParquetLog:
 def read(stretches: Iterable[Stretch], columns: list[str] | None = None) -> Iterator[pd.DataFrame]:
     """The pieces of `stretches`, with at least `columns`."""
     for path, within in groupby(stretches, lambda stretch: stretch.file.path):
-        with _naming(path), _open(path) as stored:
+        with naming(path), _open(path) as stored:
             for stretch in within:
                 yield from stretch.read(stored, columns)
 
@@ -135,47 +133,16 @@ def read_whole(stretch: Stretch) -> pd.DataFrame:
     return pd.concat(read([stretch]))
 
 
-def completed(columns: Columns, frame: pd.DataFrame) -> pd.DataFrame:
-    """A part with the episodes or steps that `columns` says the files do without."""
-    if columns.get("episode", "") is None:
-        return frame.assign(episode=frame.index, step=0)
-    if columns.get("step", "") is None:
-        return frame.assign(step=frame.groupby("episode", sort=False, dropna=False).cumcount())
-    return frame
-
-
 def _open(path: Path) -> parquet.ParquetFile:
     return parquet.ParquetFile(path, buffer_size=_BUFFER, pre_buffer=False)
-
-
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except LogError as error:
-        raise LogError(f"{path}: {error}") from None
-    except (pa.ArrowException, OSError) as error:
-        if getattr(error, "errno", None):
-            raise
-        raise LogError(f"{path}: It is damaged or cut short ({str(error).strip()[:200]!r}).") from None
-
-
-def _choose(path: Path, names: list[str], request: Request) -> File:
-    above = (part.split("=", 1) for part in takewhile(lambda part: "=" in part, path.parts[-2::-1]))
-    folders = {name: unquote(value) for name, value in above if name not in names}
-    header = [*names, *folders]
-    chosen = {name: header[position] for name, position in request.choose(header).items()}
-    fixed = typed(pd.DataFrame({name: [folders[source]] for name, source in chosen.items() if source in folders}))
-    stored = {name: source for name, source in chosen.items() if source not in folders}
-    return File(path, stored, {str(name): column.iloc[0] for name, column in fixed.items()}, {}, request.offered)
 
 
 def _stretches(file: File, metadata: parquet.FileMetaData, position: int) -> Iterator[Stretch]:
     """Row groups, as many to a stretch as make a piece."""
     paths = [metadata.schema.column(leaf).path for leaf in range(metadata.num_columns)]
-    wanted = set(file.stored.values())
+    wanted = set(file.columns.stored.values())
     leaves = [leaf for leaf, path in enumerate(paths) if path in wanted or path.partition(".")[0] in wanted]
-    labels = paths.index(name) if (name := file.stored.get("episode")) in paths else None
+    labels = paths.index(name) if (name := file.columns.stored.get("episode")) in paths else None
     filled = [group for group in range(metadata.num_row_groups) if metadata.row_group(group).num_rows]
     groups, start, rows, size = [], 0, 0, 0
     for group in filled:
@@ -207,13 +174,3 @@ def _exactly(rows: int, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]
             held = held.slice(rows)
     if held:
         yield held
-
-
-def _alike(heads: dict[Path, pd.DataFrame]) -> pd.DataFrame:
-    """The columns and types of the files together. Ids that are integers in one and text in another are text."""
-    (first, head), *others = heads.items()
-    for path, other in others:
-        if odd := locate(head.columns).keys() ^ locate(other.columns).keys():
-            raise LogError(f"Only one of {first} and {path} has {min(odd)!r}. Give them the same columns.")
-    text = {name for head in heads.values() for name, kind in head.dtypes.items() if kind == "str"}
-    return pd.concat(heads.values()).astype(dict.fromkeys(text, "str"))

@@ -134,7 +134,8 @@ def climb(weighted: Weighted, foot: Result, base: Result, wdr: Result, trusted: 
     doubt = Doubt(0.0, best.doubt.ess, bounded=best.doubt.bounded, vouched=True)
     blend = Result("auto", float(mix @ values), foot.influence, doubt, "biased", best.verdict(), top, reason)
     blend = _with_influence(blend, mix @ influences, float(mix[0]) * foot.doubt.unpaired, tally)
-    return blend if trusted or top.doubt.ess < ENOUGH_ESS else steadied(blend, top, tally)
+    doubted = not trusted or blend.doubt.stderr > 1.5 * top.doubt.stderr
+    return steadied(blend, top, tally) if doubted and top.doubt.ess >= ENOUGH_ESS else blend
 
 
 def steadied(blend: Result, other: Result, tally: Tally) -> Result:

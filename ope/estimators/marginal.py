@@ -55,7 +55,7 @@ class Tabular(Assistant):
         super().__init__(name)
         self.coding, self.gamma, self._extend, self.steps = coding, gamma, extend, coding.facts.longest
         self.model = TabularModel(halves[0].merge(halves[1]), target, coding.middle_reward)
-        self.plan = Plan(self.model, gamma, self.steps, horizon, open_ended=not coding.facts.truncated)
+        self.plan = Plan(self.model, gamma, coding.facts, horizon)
         others = [TabularModel(half, target, coding.middle_reward) for half in reversed(halves)]
         values = [model.values(gamma, self.plan.horizon)[: self.steps + 1] for model in others]
         self._held_out_q = np.array([m.action_values(v, gamma) for m, v in zip(others, values, strict=True)]).ravel()

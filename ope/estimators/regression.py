@@ -14,6 +14,7 @@ from ope.estimators import doubly_robust, ladder
 from ope.estimators.assisted import Assistant, Fill, Found
 from ope.estimators.importance import Weighted
 from ope.estimators.result import Result
+from ope.facts import shows_time_limit
 from ope.intervals import student_quantile
 from ope.models.fitted_q import with_features, with_regressor
 from ope.models.labels import FOLDS
@@ -31,7 +32,8 @@ class FittedQ(Assistant):
     ) -> None:
         super().__init__(name)
         data, self.steps = Transitions(log, target, seed), int(log.lengths.max())
-        horizon = horizon or self.steps
+        limited = shows_time_limit(int(np.count_nonzero(log.lengths == self.steps)), len(log))
+        horizon = self.steps if limited else horizon or self.steps
         if regressor is None:
             fit = with_features(data, gamma, horizon, seed)
         else:

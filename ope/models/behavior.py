@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ def fit_behavior(logs: Any, classifier: Any = None, *, rng: Any = 0, columns: Co
     """
     from ope_datasets.files import as_frame, read_logs
 
-    if isinstance(logs, str | os.PathLike):
+    if isinstance(logs, str | os.PathLike | list):
         logs, columns = read_logs(logs, columns=columns), None
     table, seed = Table(as_frame(logs), columns), seed_of(rng)
     obs, action = table.batch("obs"), table.batch("action")
@@ -45,8 +46,14 @@ def fit_behavior(logs: Any, classifier: Any = None, *, rng: Any = 0, columns: Co
         )
     # Tuples of whole numbers that seldom repeat, such as ages and counts, are measurements all the same.
     countable = is_discrete(obs) and (obs.ndim == 1 or obs.dtype == object or 5 * len(Vocabulary(obs)) <= len(obs))
-    choices = [classifier] if classifier is not None or countable else _default_classifiers()
-    return min((FittedBehavior(table, choice, seed) for choice in choices), key=lambda fit: fit.log_loss)
+    if classifier is not None and not hasattr(classifier, "predict_proba"):
+        raise ValueError(f"`classifier` needs `predict_proba`, which {type(classifier).__name__} lacks.")
+    choices = [None] if countable else _default_classifiers() if obs.dtype.kind in "biuf" else []
+    ours = min((FittedBehavior(table, choice, seed) for choice in choices), key=lambda fit: fit.log_loss, default=None)
+    if classifier is None and ours:
+        return ours
+    # A classifier can be calibrated and still blind to what the decisions depended on. A rival shows that.
+    return FittedBehavior(table, classifier, seed, rival=ours)
 
 
 class FittedBehavior:
@@ -56,10 +63,11 @@ class FittedBehavior:
         actions: The logged actions, in the order of the columns of `probs`.
         log_loss: On held-out rows.
         calibration: For each tenth of the held-out probabilities, their mean and how often the action was taken.
-        calibrated: Whether no tenth is off by more than 0.03 and four standard errors.
+        calibrated: Whether no tenth is off by more than 0.03 and four standard errors, and our default predicts no
+            better by 0.01 and four. Counts always pass: their only error is noise, which the intervals allow for.
     """
 
-    def __init__(self, table: Table, classifier: Any, seed: int) -> None:
+    def __init__(self, table: Table, classifier: Any, seed: int, rival: FittedBehavior | None = None) -> None:
         obs, action, fold = table.batch("obs"), table.batch("action"), folds(Episodes(table), seed)
         check_folds(fold)
         self._actions, self._seed, self._floor = Vocabulary(action), seed, 1 / (len(obs) + 1)
@@ -71,11 +79,21 @@ class FittedBehavior:
         ]
         predicted = self._held_out(obs, fold)
         predicted /= predicted.sum(axis=1, keepdims=True)
-        self.log_loss = -float(np.log(predicted[np.arange(len(obs)), taken]).mean())
+        self._losses = -np.log(predicted[np.arange(len(obs)), taken])
+        self.log_loss = float(self._losses.mean())
         self.calibration = _calibration(predicted, taken)
         gap = (self.calibration["observed"] - self.calibration["predicted"]).abs()
-        self.calibrated = not ((gap > 0.03) & (gap > 4 * self.calibration["stderr"])).any()
-        self._worst_gap = float(gap.iloc[(gap / self.calibration["stderr"]).argmax()])
+        off = gap[(gap > 0.03) & (gap > 4 * self.calibration["stderr"])]
+        self._fault = (
+            f"are off by up to {off.max():.2f} (see `.calibration`)" if len(off) and classifier is not None else ""
+        )
+        if rival and self.log_loss - rival.log_loss > max(
+            0.01, 4 * np.std(self._losses - rival._losses) / len(obs) ** 0.5
+        ):
+            self._fault += (
+                f"{' and ' * bool(self._fault)}predict worse than our default's (log loss {rival.log_loss:.3g})"
+            )
+        self.calibrated = not self._fault
 
     def probs(self, obs: ArrayLike) -> Floats:
         """The mean of the folds' fits."""
@@ -84,6 +102,9 @@ class FittedBehavior:
 
     def log_prob(self, obs: ArrayLike, action: ArrayLike) -> Floats:
         return self._of_taken(self.probs(obs), np.asarray(action))
+
+    def columns_of(self, action: ArrayLike, actions: int) -> Index:
+        return self._actions.positions(np.asarray(action))
 
     def sample(self, obs: ArrayLike, rng: Any) -> NDArray[Any]:
         return self.actions[TabularPolicy(self.probs).sample(obs, rng)]
@@ -104,8 +125,7 @@ class FittedBehavior:
         )
         off = Finding(
             "miscalibrated",
-            f"The fitted probabilities are off by {self._worst_gap:.2f} on held-out episodes (see `.calibration`). "
-            "Try another classifier, or wrap this one in scikit-learn's CalibratedClassifierCV.",
+            f"On held-out episodes the fitted probabilities {self._fault}. Try another classifier, or none.",
         )
         return [assumed] if self.calibrated else [assumed, off]
 
@@ -124,15 +144,22 @@ def _fit(classifier: Any, obs: NDArray[Any], taken: Index, actions: int, weight:
     if classifier is None:
         return _counts(obs, taken, actions, weight)
     if taken.min() == taken.max():
-        return lambda obs: np.tile(np.arange(actions) == taken[0], (len(obs), 1)).astype(float)
-    model = fitted(classifier, matrix(obs), taken, weight, seed)
+        return partial(_always, np.arange(actions) == taken[0])
+    return partial(_predicted, fitted(classifier, matrix(obs), taken, weight, seed), actions)
 
-    def predict(obs: NDArray[Any]) -> Floats:
-        predicted = np.zeros((len(obs), actions))
-        predicted[:, model.classes_] = model.predict_proba(matrix(obs))
-        return predicted
 
-    return predict
+def _always(row: NDArray[np.bool_], obs: NDArray[Any]) -> Floats:
+    return np.tile(row, (len(obs), 1)).astype(float)
+
+
+def _predicted(model: Any, actions: int, obs: NDArray[Any]) -> Floats:
+    predicted = np.zeros((len(obs), actions))
+    predicted[:, model.classes_] = model.predict_proba(matrix(obs))
+    return predicted
+
+
+def _looked_up(table: Floats, states: Vocabulary, obs: NDArray[Any]) -> Floats:
+    return table[states.positions(obs)]
 
 
 def _counts(obs: NDArray[Any], taken: Index, actions: int, weight: Any) -> Predictor:
@@ -144,8 +171,7 @@ def _counts(obs: NDArray[Any], taken: Index, actions: int, weight: Any) -> Predi
     cells = states.positions(obs) * actions + taken
     counts = np.bincount(cells, None if weight is None else weight / weight.mean(), (len(states) + 1) * actions)
     counts = counts.reshape(-1, actions)  # its last row, of zeros, serves observations never seen
-    table = (counts + 1) / (counts.sum(axis=1, keepdims=True) + 1)
-    return lambda obs: table[states.positions(obs)]
+    return partial(_looked_up, (counts + 1) / (counts.sum(axis=1, keepdims=True) + 1), states)
 
 
 def _default_classifiers() -> list[Any]:

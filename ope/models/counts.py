@@ -35,7 +35,8 @@ class Coding:
 
     observations: Vocabulary
     actions: int
-    first_action: int
+    taken: Vocabulary  # the logged actions
+    columns: Index  # and each one's position among the model's
     facts: Facts
     mean_sample_weight: float
     seed: int
@@ -53,16 +54,17 @@ class Coding:
         """Kept with the layout, since every target and every pass needs the same."""
         if self not in layout.kept:
             log = layout.log
-            obs, action = self.observations.positions(log.table.batch("obs")), log.table.batch("action")
+            obs = self.observations.positions(log.table.batch("obs"))
+            action = self.columns.take(self.taken.positions(log.table.batch("action").ravel()))
             halves = (episode_hashes(log, self.seed) % 2).astype(np.intp)
             found = layout.map(lambda block: self._cells(block, obs, action, halves))
             layout.kept[self] = dict(zip(layout.blocks, found, strict=True))
         return layout.kept[self]  # type: ignore[no-any-return]
 
-    def _cells(self, block: Block, obs: Index, actions: NDArray[Any], halves: Index) -> Cells:
+    def _cells(self, block: Block, obs: Index, actions: Index, halves: Index) -> Cells:
         log, live = block.log, block.blank(np.ones(block.shape, bool, block.order))
         state = np.asarray(block.take(obs), order=block.order)
-        action = block.blank(np.array(block.take(actions), np.intp, order=block.order) - self.first_action)
+        action = np.asarray(block.take(actions), order=block.order)
         if self.remembers:
             state = state * (self.actions + 1)
             state[:, 1:] += action[:, :-1] + 1

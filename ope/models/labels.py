@@ -28,6 +28,7 @@ class Vocabulary:
         distinct = _index(np.bincount(values).nonzero()[0]) if small else _index(values).unique()
         self._index = distinct[distinct.astype(str).argsort()] if "mixed" in _kind(distinct) else distinct.sort_values()
         self.values = np.asarray(self._index if values.ndim == 1 else self._index.to_frame(), dtype=values.dtype)
+        self._counted = small and self.values[-1] == len(self) - 1  # 0, 1, 2, ... are their own positions
 
     def __len__(self) -> int:
         return len(self.values)
@@ -37,6 +38,12 @@ class Vocabulary:
 
     def positions(self, values: NDArray[Any]) -> Index:
         """Of each value; −1 for one that is not here."""
+        if (
+            self._counted
+            and values.dtype == np.intp
+            and 0 <= values.min(initial=0) <= values.max(initial=0) < len(self)
+        ):
+            return values
         return self._index.get_indexer(_index(values))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ope.arrays import Floats, reciprocal
+from ope.facts import Facts, shows_time_limit
 from ope.models.counts import Counts
 from ope.models.shrinkage import Pool, Rewards
 from ope_datasets.ordering import Index
@@ -50,22 +51,20 @@ class TabularModel:
 
 
 class Plan:
-    """The target, run in the model for `horizon` steps, and the tables that a log of `steps` steps is held against.
+    """The target, run in the model for `horizon` steps, and the tables that the log is held against.
 
-    Without a given horizon it is the log's. But a log that is `open_ended`, in which no episode was stopped, shows no
-    time limit: if the target's episodes last longer and still end, they are followed to their ends.
+    That is the log's own length if it shows a time limit, since nothing is known to follow. Otherwise it is the given
+    horizon; or, given none, as long as the target's episodes last, if they do end.
     """
 
-    def __init__(self, model: TabularModel, gamma: float, steps: int, horizon: int | None, open_ended: bool) -> None:
-        visits = model.visits((horizon or steps) + 1)
-        self.horizon, self.outlasting = horizon or steps, 0.0
-        # A time limit stops many episodes at once, where the longest of those that ended by themselves stands alone.
-        if horizon is None and open_ended and model.counts.longest <= 2 < steps:
-            self.outlasting = float(visits[steps].sum())
-            if (
-                self.outlasting > 1e-3
-                and (over := (longer := model.visits(_FURTHEST * steps)).sum(axis=1) < 1e-3).any()
-            ):
+    def __init__(self, model: TabularModel, gamma: float, facts: Facts, horizon: int | None) -> None:
+        steps = facts.longest
+        limited = facts.truncated or shows_time_limit(model.counts.longest, facts.episodes)
+        self.horizon, self.outlasting = steps if limited else horizon or steps, 0.0
+        visits = model.visits(self.horizon + 1)
+        if horizon is None and not limited and (outlasting := float(visits[steps].sum())) > 1e-3:
+            self.outlasting, longer = outlasting, model.visits(_FURTHEST * steps)
+            if (over := longer.sum(axis=1) < 1e-3).any():
                 visits, self.horizon = longer, int(over.argmax())
         visits = visits[: self.horizon] * gamma ** np.arange(self.horizon)[:, None]
         self.values = model.values(gamma, self.horizon)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ope.arrays import Floats
 from ope.models.labels import FOLDS, check_folds, episode_hashes
 from ope.models.learners import matrix
-from ope.targets import batches, whole_distribution
+from ope.targets import action_columns, batches, whole_distribution
 from ope_datasets.checks import Log
 from ope_datasets.ordering import Index
 from ope_datasets.schema import LogError
@@ -46,7 +46,7 @@ class Transitions:
         if self.discrete:
             self.chances = np.concatenate([target.probs(obs[rows]) for rows in batches(len(obs))]).astype(float)
             one_hot = np.eye(self.chances.shape[1])
-            self.action = one_hot[action.ravel().astype(int) - getattr(target, "action_start", 0)]
+            self.action = one_hot[action_columns(target, action, len(one_hot))]
             self.choices = np.broadcast_to(one_hot, (len(obs), *one_hot.shape))
         else:
             rng = np.random.default_rng(seed)

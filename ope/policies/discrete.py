@@ -19,18 +19,19 @@ class DiscretePolicy:
 
     The numbers come from a function of a batch of observations, or from a table: observations × actions, with one more
     axis for each further part of a tuple observation, or a single row that serves every observation. A DataFrame's
-    index holds the observations' labels. `obs_start` and `action_start` are the table's first observation and action.
+    index holds the observations' labels, and its columns, like a Series' index, the actions'. `obs_start` and
+    `action_start` are the table's first observation and action.
     """
 
     def __init__(self, numbers: PerObservation, *, obs_start: int = 0, action_start: int = 0) -> None:
         self.obs_start, self.action_start = int(obs_start), int(action_start)
         self._function = numbers if callable(numbers) else None
-        self._labels = None
+        self._labels = numbers.index if isinstance(numbers, pd.DataFrame) else None
+        self.action_labels: pd.Index[Any] | None = None
         if isinstance(numbers, pd.DataFrame):
-            self._labels = numbers.index
-            if pd.api.types.is_integer_dtype(numbers.columns):
-                self.action_start = int(numbers.columns.min())
-                numbers = numbers.reindex(columns=range(self.action_start, int(numbers.columns.max()) + 1))
+            numbers = self._by_action(numbers)
+        elif isinstance(numbers, pd.Series):
+            numbers = self._by_action(numbers.to_frame().T).iloc[0]
         if not callable(numbers):
             table = _as_table(numbers)
             self._log_table = self._log_probs(table)
@@ -76,10 +77,28 @@ class DiscretePolicy:
             rows = np.arange(len(table))
         else:
             table, rows = self._log_table if in_logs else self._table, self._rows(obs)
-        columns = _positions(action, "action", self.action_start, table.shape[-1])
+        columns = self.columns_of(action, table.shape[-1])
         if len(columns) != len(rows):
             raise ValueError(f"Got {len(rows)} observations and {len(columns)} actions. Give one of each per row.")
         return np.asarray(table.take(rows * table.shape[-1] + columns))
+
+    def columns_of(self, action: ArrayLike, actions: int) -> NDArray[np.intp]:
+        """Each action's column in `probs`, which has so many `actions`."""
+        given = np.asarray(action).ravel()
+        if self.action_labels is None or (given.dtype.kind in "biuf" and not self.action_labels.isin(given).any()):
+            return _positions(given, "action", self.action_start, actions)
+        columns = self.action_labels.get_indexer(pd.Index(given))
+        if (columns < 0).any():
+            raise ValueError(f"The policy has no column for the action {given[columns < 0].tolist()[0]!r}.")
+        return columns
+
+    def _by_action(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """With its columns always in one order: whole numbers ascending, and other labels as first seen."""
+        if self.action_labels is None and pd.api.types.is_integer_dtype(frame.columns):
+            self.action_start = int(frame.columns.min())
+            return frame.reindex(columns=range(self.action_start, int(frame.columns.max()) + 1))
+        self.action_labels = frame.columns if self.action_labels is None else self.action_labels
+        return frame.reindex(columns=self.action_labels)
 
     def sample(self, obs: ArrayLike, rng: Seed) -> NDArray[np.intp]:
         """One action for each row."""
@@ -102,7 +121,8 @@ class DiscretePolicy:
     def _call(self, obs: ArrayLike) -> Floats:
         assert self._function is not None
         obs = np.asarray(obs)
-        numbers = np.asarray(self._function(obs), dtype=float)
+        found = self._function(obs)
+        numbers = np.asarray(self._by_action(found) if isinstance(found, pd.DataFrame) else found, dtype=float)
         if numbers.ndim != 2 or len(numbers) != len(obs):
             raise ValueError(
                 f"Given {len(obs)} observations, the policy's function returned shape {numbers.shape}. "
@@ -187,7 +207,10 @@ def _as_table(numbers: Any) -> Floats:
     try:
         table = np.array(numbers, dtype=float, order="C")
     except (TypeError, ValueError) as error:
-        raise ValueError(f"A policy's table holds numbers, in rows of one length: {error}") from None
+        raise ValueError(
+            "A policy is a table of numbers in rows of one length, a function, or an object with `log_prob`; not this "
+            f"{type(numbers).__name__} ({error}). For a classifier, pass its `predict_proba`, or use ope.fit_behavior."
+        ) from None
     if not table.ndim or not table.size:
         raise ValueError(f"A policy's table is observations × actions, but this has shape {table.shape}.")
     return table
@@ -217,7 +240,7 @@ def _positions(values: ArrayLike, role: str, start: int, size: int) -> NDArray[n
             raise ValueError(
                 f"The {'observation' if role == 'obs' else role} {given[outside].tolist()[0]!r} is outside the "
                 f"policy, which covers the whole numbers {start} to {start + size - 1}. "
-                f"If yours are counted from another number, give the policy `{role}_start`."
+                f"If yours start at another number, give the policy `{role}_start`; for labels, use a DataFrame."
             )
     positions: NDArray[np.intp] = numbers.astype(np.intp, copy=False)
     return positions - start if start else positions

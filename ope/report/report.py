@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import math
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,6 +51,9 @@ class Report:
         if name not in known:
             raise KeyError(f"This report has no {name!r}, only {', '.join(known)}. Ask for it with `estimators=`.")
         return known[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.estimates)
 
     def __contains__(self, name: str) -> bool:
         return name in self.estimates

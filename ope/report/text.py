@@ -54,7 +54,7 @@ def weights(report: Report) -> str:
     shape = "" if math.isnan(figures.pareto_k) else f", Pareto k {figures.pareto_k:.2f}"
     return (
         f"Weights: ESS {figures.ess:,.1f}, mean {figures.mean_weight:.4g}, "
-        f"largest share {100 * figures.max_weight_share:.2g}%{shape}."
+        f"largest share {100 * figures.max_weight_share:.3g}%{shape}."
     )
 
 

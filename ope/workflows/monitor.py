@@ -63,6 +63,8 @@ class Monitor:
             ReliabilityWarning: When the policy moves out of the log's reach, or its numbers stop being finite.
         """
         step = len(self._rows) if step is None else step
+        if isinstance(step, str):
+            raise ValueError(f"`step` must be a number, not {step!r}.")
         best = self._evaluate(policy)
         verdict = "unreliable" if best is None else best.verdict()
         was_drifted, self.drifted = self.drifted, verdict == "unreliable"
@@ -126,7 +128,7 @@ class Monitor:
                 analysis = self._study.run({"target": policy})["target"]
         except ValueError as error:
             # A mistake in the setup shows at the first checkpoint, and is raised. Divergence must not end the run.
-            if not self._looks and not re.search(r"\b(nan|inf)\b", str(error)):
+            if (isinstance(policy, str) or not self._looks) and not re.search(r"\b(nan|inf)\b", str(error)):
                 raise
             message = f"This checkpoint gives no valid probabilities: has training diverged? {error}"
             self.report, self.findings = None, [Finding("invalid_policy", message)]

@@ -33,6 +33,9 @@ class Ranking(pd.DataFrame):
     _metadata = ["_analyses"]  # noqa: RUF012
     _analyses: dict[str, Analysis]
 
+    def __repr__(self) -> str:
+        return f"{self.to_string(float_format='{:.4g}'.format)}\n{self.conclusion}"
+
     @property
     def reports(self) -> dict[str, Report]:
         """Each candidate's whole report."""

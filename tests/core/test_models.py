@@ -1,3 +1,5 @@
+import pickle
+
 import gymnasium as gym
 import numpy as np
 import pandas as pd
@@ -5,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from logs import about, codes, coin_log, figures, small_log, with_lengths
-from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 from sklearn.tree import DecisionTreeClassifier
@@ -214,3 +216,40 @@ def test_fitted_behavior_from_a_classifier():
     assert "miscalibrated" in codes(ope.evaluate(logs.assign(reward=obs[:, 1]), 0.5, behavior=memorized))
     with pytest.raises(ope.LogError, match="discrete actions"):
         ope.fit_behavior(logs.assign(action=chance))
+
+
+@pytest.mark.parametrize("model", [None, "auto"])
+def test_a_horizon_beyond_a_time_limit_changes_nothing(model):
+    logs = coin_log([3] * 300, target=0.7).assign(obs=0, terminated=lambda log: log.step == 2)
+    far, none = (ope.evaluate(logs, SEVENTY, horizon=horizon, model=model) for horizon in (100, None))
+    pd.testing.assert_frame_equal(far.to_frame(), none.to_frame())
+
+
+@pytest.mark.parametrize("model", [None, "auto"])
+def test_actions_may_be_text(model):
+    logs = coin_log([3] * 300, target=0.7).assign(obs=0)
+    named = logs.assign(action=np.array(["wait", "treat"])[logs.action])
+    target, behavior = pd.Series({"wait": 0.3, "treat": 0.7}), pd.Series({"treat": 0.5, "wait": 0.5})
+    expected = ope.evaluate(logs, SEVENTY, behavior=[0.5, 0.5], model=model).to_frame()
+    pd.testing.assert_frame_equal(ope.evaluate(named, target, behavior=behavior, model=model).to_frame(), expected)
+
+
+def test_clipping_that_does_not_move_best_leaves_its_verdict():
+    assert ope.evaluate(coin_log([3] * 300, seed=1).assign(obs=0), [[0.2, 0.8]], clip=1.1).best.verdict == "reliable"
+
+
+def test_a_calibrated_but_blind_classifier_is_caught():
+    rng = np.random.default_rng(0)
+    obs = rng.standard_normal((2000, 2))
+    logs = with_lengths([1] * 2000, obs=list(obs), action=rng.random(2000) < np.where(obs.prod(axis=1) > 0, 0.8, 0.2))
+    blind = ope.fit_behavior(logs, LogisticRegression())
+    assert "worse than our default" in blind.findings[-1].message
+    assert pickle.loads(pickle.dumps(blind)).probs(obs) == pytest.approx(blind.probs(obs))
+    with pytest.raises(ValueError, match="predict_proba"):
+        ope.fit_behavior(logs, LinearRegression())
+
+
+def test_thin_counts_are_not_called_miscalibrated():
+    for seed in range(5):
+        logs = coin_log([1] * 600, seed=seed).assign(obs=lambda log: log.episode % 30)
+        assert ope.fit_behavior(logs).calibrated

@@ -95,3 +95,30 @@ def test_check(file):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_has_examples(command):
     assert f"  ope {command}" in run(command, "--help").stdout
+
+
+@pytest.mark.parametrize(
+    ("table", "value"),
+    [
+        ("0.1,0.9\n", 0.2),
+        (",1,0\n0,0.9,0.1\n", 0.2),
+        ("0,1,2\n0.1,0.8,0.1\n", 0.2),
+        ("0.0,1.0\n", 0),
+        ("0,1\n0.1,0.9\n", None),
+    ],
+)
+def test_a_policy_file_with_or_without_a_header(tmp_path, table, value):
+    small_log(obs=0, action=0)[:1].to_csv(tmp_path / "log.csv", index=False)
+    (tmp_path / "policy.csv").write_text(table)
+    result = run("evaluate", tmp_path / "log.csv", "--target", tmp_path / "policy.csv", "--json")
+    if value is None:
+        assert "may be a header" in result.stderr
+    else:
+        assert json.loads(result.stdout)["estimates"]["is"]["value"] == pytest.approx(value)
+
+
+def test_the_command_fits_the_logging_policy():
+    logs = coin_log([2] * 300).assign(obs=0).drop(columns="behavior_prob")
+    result = run("evaluate", "-", "--behavior", "fit", "--target", "0.4,0.6", "--json", input=logs.to_csv(index=False))
+    expected = ope.evaluate(logs, [0.4, 0.6], behavior=ope.fit_behavior(logs)).best.value
+    assert json.loads(result.stdout)["best"]["value"] == pytest.approx(expected)

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from logs import coin_log, with_lengths
 
@@ -65,3 +66,32 @@ def test_policies_that_do_not_fit_the_log():
     square = type("Square", (), {"log_prob": lambda self, obs, action: np.zeros((len(obs), len(obs)))})
     with pytest.raises(ValueError, match="one number for each row"):
         ope.evaluate(logs, square())
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        pd.Series({1: 0.6, 0: 0.4}),
+        pd.DataFrame({1: [0.6], 0: [0.4]}),
+        lambda obs: pd.DataFrame({1: 0.6, 0: 0.4}, range(len(obs))),
+    ],
+)
+def test_actions_are_found_by_their_labels(target):
+    logs = coin_log([3] * 50).assign(obs=0)
+    assert ope.evaluate(logs, target)["pdis"].value == pytest.approx(ope.evaluate(logs)["pdis"].value)
+
+
+def test_probabilities_by_row_are_not_taken_for_a_table():
+    logs = coin_log([3] * 50).assign(obs=lambda log: log.step % 2)
+    with pytest.raises(ValueError, match="read by observation"):
+        ope.evaluate(logs, TABLE[logs.obs])
+
+
+def test_features_under_other_names(tmp_path):
+    logs = coin_log([2] * 20).assign(age=0.3, rate=0.6)
+    logs.to_csv(tmp_path / "log.csv", index=False)
+    for source in logs, tmp_path / "log.csv":
+        report = ope.evaluate(source, lambda obs: obs + np.array([0.1, 0]), columns={"obs_1": "rate", "obs_0": "age"})
+        assert report["is"].value == pytest.approx(ope.evaluate(logs)["is"].value)
+    with pytest.raises(ope.LogError, match="'rate' is inf"):
+        ope.evaluate(logs.assign(rate=np.inf), TABLE, columns={"obs_0": "age", "obs_1": "rate"})

@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from ope_datasets.files import delimited, excel, json_lines, limits
+from ope_datasets.files.arrow import ArrowColumns
 from ope_datasets.files.cells import typed
-from ope_datasets.files.frames import from_arrow
 from ope_datasets.files.names import Request
 from ope_datasets.files.paths import FORMATS, SUFFIXES, Paths, format_of, list_files, plain
 from ope_datasets.formats import minari, rllib, vowpal_wabbit
-from ope_datasets.schema import STARTS, Columns, LogError, locate
+from ope_datasets.schema import Columns, LogError, locate
 
 
 def read_logs(
@@ -45,11 +43,30 @@ def read_logs(
         frame.attrs["columns_in_file"] = parts[0].request.offered
     if parts[0].format == "dsjson" and "sample_weight" in frame and (frame["sample_weight"] == 1).all():
         del frame["sample_weight"]  # no event was down-sampled
+    return completed(columns, frame.reset_index(drop=True) if columns.get("episode", "") is None else frame)
+
+
+def completed(columns: Columns, frame: pd.DataFrame) -> pd.DataFrame:
+    """A log, or a part of one, with the episodes or steps that `columns` says its files do without."""
     if columns.get("episode", "") is None:
-        return frame.assign(episode=np.arange(len(frame)), step=0)
+        return frame.assign(episode=frame.index, step=0)
     if columns.get("step", "") is None and "episode" in frame:
         return frame.assign(step=frame.groupby("episode", sort=False, dropna=False).cumcount())
     return frame
+
+
+@contextmanager
+def naming(file: object) -> Iterator[None]:
+    """Put a file's name on the errors of reading it."""
+    try:
+        yield
+    except LogError as error:
+        raise LogError(f"{file}: {error}") from None
+    except (pa.ArrowException, UnicodeError, OSError) as error:
+        if getattr(error, "errno", None):
+            raise
+        fault = "too large for memory" if isinstance(error, MemoryError) else "cut short"
+        raise LogError(f"{file}: It is damaged or {fault} ({str(error).strip()[:200]!r}).") from None
 
 
 class _Part(NamedTuple):
@@ -61,22 +78,14 @@ class _Part(NamedTuple):
 
 def _read_file(file: Path, format: str | None, request: Request) -> _Part:
     name = "Standard input" if str(file) == "-" else str(file)
-    try:
-        with plain(file) as source:
-            if source.is_file() and not source.stat().st_size:
-                raise LogError("It is empty.")
-            format = format or format_of(source)
-            if format == "rllib" and format_of(source) == "parquet":
-                format = "rllib rows"
-            request = replace(request, columns={**_IMPLIED.get(format, {}), **request.columns})
-            return _Part(name, format, request, _READERS[format](source, request).reset_index(drop=True))
-    except LogError as error:
-        raise LogError(f"{name}: {error}") from None
-    except (pa.ArrowException, UnicodeError, OSError) as error:
-        if getattr(error, "errno", None):
-            raise
-        fault = "too large for memory" if isinstance(error, MemoryError) else "cut short"
-        raise LogError(f"{name}: It is damaged or {fault} ({str(error).strip()[:200]!r}).") from None
+    with naming(name), plain(file) as source:
+        if source.is_file() and not source.stat().st_size:
+            raise LogError("It is empty.")
+        format = format or format_of(source)
+        if format == "rllib" and format_of(source) == "parquet":
+            format = "rllib rows"
+        request = replace(request, columns={**_IMPLIED.get(format, {}), **request.columns})
+        return _Part(name, format, request, _READERS[format](source, request).reset_index(drop=True))
 
 
 def _select(frame: pd.DataFrame, request: Request) -> pd.DataFrame:
@@ -85,31 +94,19 @@ def _select(frame: pd.DataFrame, request: Request) -> pd.DataFrame:
 
 
 def _read_arrow(file: Path, request: Request, format: str) -> pd.DataFrame:
-    """Parquet or Feather. Folders such as `site=7/` above the file give columns, as Spark and Hive write them."""
     from pyarrow import feather, ipc, parquet
 
     if format == "parquet":
         stored = parquet.ParquetFile(file)
-        names, rows = stored.schema_arrow.names, stored.metadata.num_rows
+        schema, rows = stored.schema_arrow, stored.metadata.num_rows
     else:
-        names, rows = ipc.open_file(pa.memory_map(str(file))).schema.names, 0
-    folders = dict(folder.split("=", 1) for folder in takewhile(lambda part: "=" in part, file.parts[-2::-1]))
-    folders = {name: unquote(value) for name, value in folders.items() if name not in names}
-    header = [*names, *folders]
-    chosen = {name: header[position] for name, position in request.choose(header).items()}
-    loaded = [name for name in dict.fromkeys(chosen.values()) if name not in folders]
-    limits.check_shape(rows, len(loaded))
-    table = stored.read(loaded) if format == "parquet" else feather.read_table(file, loaded)
+        schema, rows = ipc.open_file(pa.memory_map(str(file))).schema, 0
+    chosen = ArrowColumns.of(file, schema, request)
+    limits.check_shape(rows, len(chosen.loaded))
+    table = stored.read(chosen.loaded) if format == "parquet" else feather.read_table(file, chosen.loaded)
     table.validate(full=format == "feather")
-    frame = from_arrow(table)
-    frame.index += 1  # errors count rows from 1
-    fixed = typed(pd.DataFrame({name: [folders[source]] for name, source in chosen.items() if source in folders}))
-    values = {name: fixed[name].iloc[0] if name in fixed else frame[source] for name, source in chosen.items()}
-    frame, noted = (
-        typed(pd.DataFrame(values, frame.index, copy=False), labels_are_exact=True),
-        table.schema.metadata or {},
-    )
-    frame.attrs = {name: int(noted[name.encode()]) for name in STARTS if name.encode() in noted}
+    frame = typed(chosen.named(table), labels_are_exact=True)
+    frame.attrs = chosen.attrs
     return frame
 
 
@@ -133,13 +130,16 @@ def _join(parts: list[_Part]) -> pd.DataFrame:
     filled = [part for part in parts if len(part.frame)]
     if not filled:
         raise LogError(f"{parts[0].name}: It has no rows. A log has one for each decision.")
-    first, *others = filled
-    if not others:
-        return first.frame
-    for part in others:
-        if odd := locate(first.frame.columns).keys() ^ locate(part.frame.columns).keys():
-            raise LogError(f"Only one of {first.name} and {part.name} has {min(odd)!r}. Give them the same columns.")
-    # Ids that were all integers in one file and partly text in another are the same ids.
-    text = {name for part in filled for name, kind in part.frame.dtypes.items() if kind == "str"}
-    alike = [part.frame.astype(dict.fromkeys(text.intersection(part.frame), "str")) for part in filled]
-    return pd.concat(alike, ignore_index=True)
+    return filled[0].frame if len(filled) == 1 else joined([(part.name, part.frame) for part in filled])
+
+
+def joined(files: list[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
+    """The frames of several named files as one. Ids that are integers in one and text in another are the same ids."""
+    (first, head), *others = files
+    for name, frame in others:
+        if odd := locate(head.columns).keys() ^ locate(frame.columns).keys():
+            raise LogError(f"Only one of {first} and {name} has {min(odd)!r}. Give them the same columns.")
+    text = {column for _, frame in files for column, kind in frame.dtypes.items() if kind == "str"}
+    return pd.concat(
+        [frame.astype(dict.fromkeys(text.intersection(frame), "str")) for _, frame in files], ignore_index=True
+    )
