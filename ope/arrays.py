@@ -1,5 +1,7 @@
 """Operations on episodes × steps arrays that NumPy lacks, or is slow at."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,6 +9,8 @@ Floats = NDArray[np.float64]
 
 LOG_ZERO = -1e300
 """Stands for log 0. It acts like −∞ in every sum and exponential, but LOG_ZERO − LOG_ZERO is not NaN."""
+
+_BLAS_PIECE = 8192
 
 
 def is_narrow(episodes: int, steps: int) -> bool:
@@ -41,8 +45,25 @@ def reciprocal(values: Floats) -> Floats:
 
 
 def dot(left: Floats, right: Floats) -> float:
-    """Σ left × right, on the calling thread: a BLAS would start threads of its own, to compete with ours."""
-    return float(np.einsum("i,i", left, right))
+    """Σ left × right, in pieces too short for a BLAS to start threads of its own, which would compete with ours."""
+    whole = len(left) - len(left) % _BLAS_PIECE
+    rest = float(left[whole:] @ right[whole:])
+    if not whole:
+        return rest
+    return rest + float(np.vecdot(left[:whole].reshape(-1, _BLAS_PIECE), right[:whole].reshape(-1, _BLAS_PIECE)).sum())
+
+
+def column_dots(left: Floats, right: Floats) -> Floats:
+    """Σ_i left × right for each step."""
+    if left.flags.f_contiguous and len(left) > _BLAS_PIECE:
+        return np.array([dot(*pair) for pair in zip(left.T, right.T, strict=True)])
+    return np.asarray(np.einsum("it,it->t", left, right))
+
+
+def powers(base: float, count: int) -> Floats:
+    """1, base, base², ..., as products of two short tables, which is several times faster than so many powers."""
+    side = np.arange(math.isqrt(count) + 1.0)
+    return np.outer(base ** (side * len(side)), base**side).ravel()[:count]
 
 
 def row_dots(left: Floats, right: Floats) -> Floats:

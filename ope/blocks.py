@@ -14,7 +14,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from ope.arrays import Floats, is_narrow
+from ope.arrays import Floats, is_narrow, powers
 from ope.sums import Extremes
 from ope.weights import Weights
 from ope_datasets.checks import Log
@@ -52,7 +52,8 @@ class Block:
             self._rows = log.rows(np.add(starts[:, None], np.arange(steps), order=self.order).ravel(self.order))
         self.sample_weights = None if log.sample_weights is None else log.sample_weights[self.episodes]
         self.discount = discount[:steps]
-        self.earned = np.multiply(self.take(log.reward.values), self.discount, out=self.room(earned))
+        rewards = self.take(log.reward.values)
+        self.earned = rewards.astype(float, copy=False) if steps == 1 else self.discounted(rewards, earned)
         self.returns = self.earned if steps == 1 else np.einsum("it->i", self.earned)[:, None]
         self._extremes: Extremes | None = None
         self.logged = self.counted(Weights.equal(count))
@@ -95,8 +96,11 @@ class Block:
             np.copyto(held[:, self.shortest :], cells[np.arange(len(cells)), self.lengths - 1, None], where=self._ended)
         return held
 
-    def discounted(self, cells: NDArray[Any]) -> Floats:
-        return np.asarray(np.multiply(cells, self.discount, out=self.room()))
+    def discounted(self, cells: NDArray[Any], space: Floats | None = None) -> Floats:
+        room = self.room(space)
+        if self.order == "F" and not cells.flags.f_contiguous:
+            room[:], cells = cells, room  # NumPy transposes twice as fast when that is all it does
+        return np.asarray(np.multiply(cells, self.discount, out=room))
 
     def counted(self, weights: Weights) -> Weights:
         """`weights` times the number of episodes that each logged one stands for."""
@@ -119,7 +123,7 @@ class Layout:
         for episodes, shape in _cuts(log.lengths):
             places.append(Place(episodes, shape, self._cells))
             self._cells += math.prod(shape)
-        discount, earned = np.power(gamma, np.arange(places[-1].shape[1]), dtype=float), self.space()
+        discount, earned = powers(gamma, places[-1].shape[1]), self.space()
         self.blocks = in_threads(lambda place: Block(log, place, discount, earned), places, self.rows)
 
     def space(self) -> Floats:

@@ -51,7 +51,7 @@ class Totals:
         steps = len(log_peak)
         total = np.exp(np.minimum(self.sums.log_total[:steps] - log_peak, 700))
         total[self.sums.top_share[:steps] == 0] = 1.0
-        w = w[:1] if w.strides[0] == 0 else w  # equal weights need working out only once
+        w = w[:1] if term.weights.are_equal else w
         odds = total - w
         if self._lopsided:
             np.maximum(odds, _LEAST_LEFT * total, out=odds)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ope.arrays import Floats, extended, is_narrow, log, reciprocal, to_go
+from ope.arrays import Floats, column_dots, extended, is_narrow, log, reciprocal, to_go
 from ope.weights import Weights
 
 
@@ -27,12 +27,15 @@ class StepSums(NamedTuple):
     @classmethod
     def of(cls, weights: Weights, values: Floats, sample_weights: Floats | None = None) -> StepSums:
         w = weights.scaled
+        if weights.are_equal:
+            share = np.array([1 / len(w)])
+            return cls(weights.log_peak - np.log(share), values.sum(axis=0) * share, share, share, None)
         total = np.einsum("it->t", w)
         top_share = reciprocal(total)
         return cls(
             log(total) + weights.log_peak,
-            np.einsum("it,it->t", w, values) * top_share,
-            np.einsum("it,it->t", w, w) * top_share**2,
+            column_dots(w, values) * top_share,
+            column_dots(w, w) * top_share**2,
             top_share,
             None if sample_weights is None else np.einsum("it,i->t", w, sample_weights) * top_share,
         )

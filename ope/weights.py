@@ -44,6 +44,11 @@ class Weights(NamedTuple):
         return cls(np.exp(log_weights, out=log_weights), log_peak)
 
     @property
+    def are_equal(self) -> bool:
+        """Whether these came from `equal`, and so need working out only once."""
+        return self.scaled.strides[0] == 0 and self.scaled.shape[1] == 1 < len(self.scaled)
+
+    @property
     def final(self) -> Weights:
         """Each episode's last weight, as a single step."""
         return Weights(np.ascontiguousarray(self.scaled[:, -1:]), self.log_peak[-1:])

@@ -50,7 +50,8 @@ class Episodes:
         self.bounds, self.order, self.first_step = find_episodes(table)
         self._labels = table.series(table.name("episode")).array if "episode" in table else table.frame.index
         self.starts = self.bounds[:-1]
-        self.lengths = self.bounds[1:] - self.starts
+        one_step = len(self.starts) == len(table.frame)
+        self.lengths = np.broadcast_to(np.intp(1), len(self.starts)) if one_step else self.bounds[1:] - self.starts
 
     def __len__(self) -> int:
         return len(self.lengths)

@@ -79,21 +79,20 @@ def _already_sorted(labels: NDArray[Any], steps: Index) -> Ordering | None:
     """Succeeds if every row either follows the one above it, or opens an episode with a higher label."""
     first = int(steps[0])
 
-    def openings(rows: slice) -> Index | None:
+    def openings(rows: slice) -> NDArray[np.bool_] | None:
         here = slice(rows.start + 1, rows.stop + 1)
         opens = steps[here] == first
-        follows = (labels[here] == labels[rows]) & (steps[here] - steps[rows] == 1)
-        if not (follows | (opens & (labels[here] > labels[rows]))).all():
-            return None
-        found: Index = opens.nonzero()[0]
-        found += here.start
-        return found
+        sound = opens & (labels[here] > labels[rows])
+        if not sound.all():
+            sound |= (labels[here] == labels[rows]) & (steps[here] - steps[rows] == 1)
+        return opens if sound.all() else None
 
-    if first not in (0, 1):
+    chunks = by_chunks(openings, len(steps) - 1) if first in (0, 1) else [None]
+    found = [chunk for chunk in chunks if chunk is not None]
+    if len(found) < len(chunks):
         return None
-    chunks = by_chunks(openings, len(steps) - 1)
-    sound = [chunk for chunk in chunks if chunk is not None]
-    return Ordering(np.concatenate([[0], *sound, [len(steps)]]), None, first) if len(sound) == len(chunks) else None
+    opens = np.concatenate([[True], *found, [True]])
+    return Ordering(np.arange(len(opens)) if opens.all() else opens.nonzero()[0], None, first)
 
 
 def _by_placing(codes: Index, steps: Index) -> Ordering | None:

@@ -25,8 +25,20 @@ def in_threads(function: Callable[[Item], Result], items: Sequence[Item], cells:
     if cells <= CHUNK or len(items) < 2 or _alone.get():
         return [function(item) for item in items]
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with ThreadPoolExecutor(min(cores, _MOST_THREADS)) as pool:
-        return list(pool.map(function, items))
+    waiting, results = reversed(range(len(items))), {}  # from the last, as the longest jobs tend to come last
+
+    def work() -> None:
+        for index in waiting:
+            results[index] = function(items[index])
+
+    # This thread works too, so that busy cores cost no more than having none.
+    helpers = min(cores, _MOST_THREADS, len(items)) - 1
+    with ThreadPoolExecutor(max(helpers, 1)) as pool:
+        running = [pool.submit(work) for _ in range(helpers)]
+        work()
+    for helper in running:
+        helper.result()
+    return [results[index] for index in range(len(items))]
 
 
 @cache
