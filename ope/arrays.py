@@ -15,7 +15,7 @@ _BLAS_PIECE = 8192
 
 def is_narrow(episodes: int, steps: int) -> bool:
     """Whether an array is best stored step by step, so that NumPy's inner loops run along its many episodes."""
-    return steps <= 32 and episodes >= 16 * steps
+    return steps <= 128 and episodes >= 8 * steps
 
 
 def accumulate(operation: np.ufunc, values: Floats) -> Floats:

@@ -46,7 +46,7 @@ class Block:
         self._rows: Index | slice  # episodes of one length are in the frame's order, so the ends tell if they adjoin
         if log.order is None and self.shortest == steps and starts[-1] - starts[0] == (count - 1) * steps:
             self._rows = slice(starts[0], starts[-1] + steps)
-        elif log.order is None and self.order == "C" and starts.max() + steps <= log.bounds[-1]:
+        elif log.order is None and steps >= 8 and starts.max() + steps <= log.bounds[-1]:
             self._rows = starts[:, None]  # each episode is then copied as one run of rows
         else:
             self._rows = log.rows(np.add(starts[:, None], np.arange(steps), order=self.order).ravel(self.order))
@@ -130,8 +130,9 @@ class Layout:
         """A float for every cell. One large array gets huge pages, so is several times cheaper than many small."""
         return np.empty(self._cells)
 
-    def map(self, function: Callable[[Block], Result]) -> list[Result]:
-        return in_threads(function, self.blocks, self.rows)
+    def map(self, function: Callable[[Block], Result], effort: int = 1) -> list[Result]:
+        """`effort` is the work on each cell, against that of weighing it once."""
+        return in_threads(function, self.blocks, self.rows * effort)
 
 
 def _cuts(lengths: Index) -> Iterator[tuple[Index | slice, tuple[int, int]]]:

@@ -38,8 +38,8 @@ class Sheet:
 class Part:
     """One part of a log. Each block's sheet is filled when first needed, so that it is summed while still in cache."""
 
-    def __init__(self, layout: Layout, fillers: list[Callable[[Block, Sheet], None]]) -> None:
-        self.layout, self._fillers = layout, fillers
+    def __init__(self, layout: Layout, fillers: list[Callable[[Block, Sheet], None]], effort: int) -> None:
+        self.layout, self._fillers, self._effort = layout, fillers, effort
         self._sheets: dict[Block, Sheet] = {}
 
     def map(self, function: Callable[[Block, Sheet], Result]) -> list[Result]:
@@ -47,7 +47,7 @@ class Part:
             with np.errstate(over="ignore", invalid="ignore"):  # plain estimates may overflow, and then say so
                 return function(block, self._sheet(block))
 
-        return self.layout.map(apply)
+        return self.layout.map(apply, self._effort)
 
     def _sheet(self, block: Block) -> Sheet:
         if block not in self._sheets:

@@ -71,7 +71,8 @@ class Study:
 
     def _analyse(self, by_name: dict[str, Candidate]) -> dict[str, Analysis]:
         candidates = list(by_name.values())
-        parts = self.source.map(lambda part: Part(part.layout, [each.filler(part) for each in candidates]))
+        effort = sum(8 if each.assistant else 1 for each in candidates)
+        parts = self.source.map(lambda part: Part(part.layout, [each.filler(part) for each in candidates], effort))
         with np.errstate(over="ignore", invalid="ignore"):  # plain estimates may overflow, and then say so
             tally = Tally(parts, lambda facts: [column for each in candidates for column in each.columns(facts)])
             rewards = possible_rewards(tally, self.settings)

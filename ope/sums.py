@@ -106,7 +106,9 @@ class Extremes(NamedTuple):
             return cls(low, high, low, high)
         starts = landmarks(values.shape[1])
         if is_narrow(*values.shape):
-            stretches = np.array([part.sum(axis=1) for part in np.split(values, starts[1:], axis=1)])
+            stretches = np.empty((len(starts), len(values)))
+            for stretch, start, stop in zip(stretches, starts, [*starts[1:], None], strict=True):
+                np.add.reduce(values[:, start:stop], axis=1, out=stretch)
         else:
             stretches = np.add.reduceat(values, starts, axis=1).T.copy()
         for later, earlier in pairwise(stretches[::-1]):

@@ -19,10 +19,13 @@ _alone = ContextVar("alone", default=False)
 
 
 def in_threads(function: Callable[[Item], Result], items: Sequence[Item], cells: int) -> list[Result]:
-    """`function` of each item, in order. `cells` is the size of the whole job: a small one stays on this thread."""
+    """`function` of each item, in order. `cells` is the size of the whole job: a small one stays on this thread.
+
+    Passing the interpreter's lock back and forth costs about what threads save on jobs of some tens of milliseconds.
+    """
     if cells > CHUNK // 16:
         _keep_freed_memory()
-    if cells <= CHUNK or len(items) < 2 or _alone.get():
+    if cells <= 8 * CHUNK or len(items) < 2 or _alone.get():
         return [function(item) for item in items]
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     waiting, results = reversed(range(len(items))), {}  # from the last, as the longest jobs tend to come last
@@ -52,7 +55,7 @@ def _keep_freed_memory() -> None:
 
 def by_chunks(function: Callable[[slice], Result], rows: int) -> list[Result]:
     """`function` of each cache-sized slice of `rows` rows."""
-    return in_threads(function, [slice(start, min(start + CHUNK, rows)) for start in range(0, rows, CHUNK)], rows // 4)
+    return in_threads(function, [slice(start, min(start + CHUNK, rows)) for start in range(0, rows, CHUNK)], rows)
 
 
 @contextmanager

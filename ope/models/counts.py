@@ -114,4 +114,4 @@ def count_halves(layout: Layout, coding: Coding) -> tuple[Counts, Counts]:
         first, second = map(Counts, starts, rows, rewards, squares, (moves[:size], moves[size:]), longest)
         return first, second
 
-    return merge_all(layout.map(count))
+    return merge_all(layout.map(count, effort=4))
