@@ -15,7 +15,8 @@ import ope
 def logs(rows):
     rng = np.random.default_rng(0)
     episode, step = np.divmod(np.arange(rows), 20)
-    behavior, target = rng.uniform(0.45, 0.55, (2, rows))
+    behavior = rng.uniform(0.45, 0.55, rows)
+    target = behavior * rng.uniform(0.9, 1.1, rows)
     log = pd.DataFrame({"episode": episode, "step": step, "reward": rng.normal(size=rows)})
     log = log.assign(behavior_prob=behavior, target_prob=target)
     yield "full precision.csv", log

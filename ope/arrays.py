@@ -28,6 +28,11 @@ def accumulate(operation: np.ufunc, values: Floats) -> Floats:
     return values
 
 
+def lookup(table: Floats, positions: NDArray[np.intp]) -> Floats:
+    """The flattened table at `positions`, stored as they are: arithmetic on arrays stored differently is slow."""
+    return table.take(positions.T).T if positions.flags.f_contiguous else table.take(positions)
+
+
 def to_go(values: Floats) -> Floats:
     """The sum from each step to the last."""
     return values[::-1].cumsum()[::-1]

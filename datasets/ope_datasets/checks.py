@@ -48,8 +48,8 @@ class Episodes:
     def __init__(self, table: Table) -> None:
         self.table = table
         self.bounds, self.order, self.first_step = find_episodes(table)
-        self._labels = table.series(table.name("episode")).array if "episode" in table else table.frame.index
         self.starts = self.bounds[:-1]
+        self._taken: dict[str, Any] = {}
         one_step = len(self.starts) == len(table.frame)
         self.lengths = np.broadcast_to(np.intp(1), len(self.starts)) if one_step else self.bounds[1:] - self.starts
 
@@ -62,8 +62,13 @@ class Episodes:
 
     def labels(self, episodes: Index, role: str = "episode") -> NDArray[Any]:
         """The user's labels of some episodes; in a bandit log, their rows' index."""
-        labels = self._labels if role == "episode" else self.table.series(self.table.name(role)).array
-        return np.asarray(labels.take(self.rows(self.starts[episodes])))
+        table = self.table
+        column = table.series(table.name(role)).array if role in table else table.frame.index
+        if not isinstance(column, pd.arrays.ArrowExtensionArray):
+            return np.asarray(column.take(self.rows(self.starts[episodes])))
+        if role not in self._taken:  # Arrow joins a column's chunks anew for each take
+            self._taken[role] = column.take(self.rows(self.starts))
+        return np.asarray(self._taken[role].take(episodes))
 
     def attribute(self, role: str) -> NDArray[Any] | None:
         """Each episode's `cluster` code or `sample_weight`, if the log has them."""

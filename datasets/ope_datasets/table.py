@@ -61,6 +61,7 @@ class Table:
         self.columns = dict(columns or {})
         self.header = frame.columns.tolist()
         self.names = locate(self.header, columns)
+        self._series: dict[str, pd.Series[Any]] = {}
         self._batches: dict[str, NDArray[Any]] = {}
 
     def __contains__(self, role: str) -> bool:
@@ -77,7 +78,9 @@ class Table:
     def series(self, name: str) -> pd.Series[Any]:
         if self.header.count(name) > 1:
             raise LogError(f"The log has {self.header.count(name)} columns named {name!r}. Keep one.")
-        return self.frame[name]
+        if name not in self._series:
+            self._series[name] = self.frame[name]
+        return self._series[name]
 
     def numbers(self, role: str, name: str | None = None, rule: Rule | None = None) -> Numbers:
         """The column for `role` (or the column `name`, held to that role's rule), without a copy where possible."""
@@ -100,7 +103,7 @@ class Table:
         """The labels of a column as 0, 1, 2, ... in order of appearance."""
         name = self.name(role)
         try:
-            codes = pd.factorize(self.series(name))[0]
+            codes = _factorized(self.series(name))
         except (TypeError, NotImplementedError):
             raise LogError(f"Column {name!r} holds lists or arrays. Use one number or text as the label.") from None
         if codes.min() < 0:
@@ -139,6 +142,15 @@ class Table:
 
     def cell(self, role: str, row: int) -> str:
         return shown(self.series(self.name(role)).iloc[row])
+
+
+def _factorized(labels: pd.Series[Any]) -> NDArray[np.intp]:
+    """Text that comes in runs is hashed once a run, since comparing neighbours is several times cheaper."""
+    if isinstance(labels.dtype, pd.StringDtype) and len(labels) > 10_000 and labels.iloc[:1000].nunique() < 500:
+        changes = pd.Series(labels.array[1:] != labels.array[:-1]).to_numpy(bool, na_value=True)
+        heads = np.append(True, changes).nonzero()[0]
+        return np.repeat(pd.factorize(labels.take(heads))[0], np.diff(heads, append=len(labels)))
+    return pd.factorize(labels)[0]
 
 
 def as_numbers(series: pd.Series[Any]) -> NDArray[Any]:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ope.arrays import Floats, reciprocal
+from ope.arrays import Floats, lookup, reciprocal
 from ope.blocks import Block, Layout
 from ope.estimate import Finding
 from ope.estimators import doubly_robust, ladder
@@ -75,8 +75,8 @@ class Tabular(Assistant):
             self._add(sheet, block, (self.name, "rewards"), by_reward * errors.pooled_reward)
             self._add(sheet, block, (self.name, "moves"), by_move * errors.pooled_onward)
             if weighings:
-                q = self._held_out_q.take((at.cell + at.half * self.model.target.size) * self.steps + steps)
-                v = self._held_out_v.take((at.state + at.half * self.coding.states) * self.steps + steps)
+                q = lookup(self._held_out_q, (at.cell + at.half * self.model.target.size) * self.steps + steps)
+                v = lookup(self._held_out_v, (at.state + at.half * self.coding.states) * self.steps + steps)
                 self.add_values(block, sheet, weighings, block.blank(q), block.blank(v))
             for owner, weighing in weighings.items():
                 self._add_weighted(sheet, block, owner, weighing, at, errors)
@@ -90,13 +90,13 @@ class Tabular(Assistant):
     def _residuals(self, block: Block, at: Cells) -> Residuals:
         model, plan, steps = self.model, self.plan, np.arange(block.shape[1])
         # Dividing by 1 − leverage takes a row out of its own prediction.
-        reward = block.take(block.log.reward.values) - _at(model.reward, at)
+        reward = at.reward - _at(model.reward, at)
         reward *= at.live / np.maximum(1 - at.weight * _at(model.rewards.leverage, at), 0.05)
         scale = at.moved * self.gamma / np.maximum(1 - at.weight * _at(model.moves.leverage, at), 0.05)
-        onward = plan.values.take(at.following + (steps + 1) * plan.values.shape[1])
-        onward -= plan.expected.take(at.cell * self.steps + steps)
+        onward = lookup(plan.values, at.following + (steps + 1) * plan.values.shape[1])
+        onward -= lookup(plan.expected, at.cell * self.steps + steps)
         pooled = plan.pooled(at.state, at.following) - _at(plan.pooled_expected, at)
-        return Residuals(reward, scale * onward, plan.occupancy.take(at.state) * reward, scale * pooled)
+        return Residuals(reward, scale * onward, lookup(plan.occupancy, at.state) * reward, scale * pooled)
 
     def _add_weighted(
         self, sheet: Sheet, block: Block, owner: Hashable, weighing: Weighing, at: Cells, errors: Residuals
@@ -111,13 +111,11 @@ class Tabular(Assistant):
                 sheet, owner, ratios, at.weight * (errors.reward + errors.onward), model.rewards.spread / 50
             )
 
-        per_row, per_move = (reciprocal(n.sum(axis=1)).take(at.state) for n in self._rows)
+        per_row, per_move = (lookup(reciprocal(n.sum(axis=1)), at.state) for n in self._rows)
         correction = by_reward * errors.pooled_reward * per_row + by_move * errors.pooled_onward * per_move
-        marginal = self.plan.occupancy.take(at.state) * per_row * at.live
+        marginal = lookup(self.plan.occupancy, at.state) * per_row * at.live
         typical = self.plan.value / self.plan.occupancy.sum()  # a baseline, which does the work of normalizing
-        earned = ratios * (block.take(block.log.reward.values) - typical) - (model.state_reward - typical).take(
-            at.state
-        )
+        earned = ratios * (at.reward - typical) - lookup(model.state_reward - typical, at.state)
         self._add(sheet, block, (owner, "correction"), correction)
         self._add(sheet, block, (owner, "marginal"), marginal * earned)
         self._add(sheet, block, (owner, "mass"), marginal * ratios)
@@ -216,4 +214,4 @@ class Tabular(Assistant):
 
 def _at(table: Floats, cells: Cells) -> Floats:
     """A states × actions table, at each of a block's rows."""
-    return table.take(cells.cell)
+    return lookup(table, cells.cell)

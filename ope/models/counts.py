@@ -23,6 +23,7 @@ class Cells(NamedTuple):
     state: Index
     cell: Index  # state × actions + action
     following: Index  # the next state, or one past the last state for an episode's end
+    reward: Floats
     live: NDArray[np.bool_]
     moved: NDArray[np.bool_]  # whether the row shows where its action led
     half: Index  # each episode's fold, 0 or 1, as a column
@@ -76,7 +77,10 @@ class Coding:
         stopped = False if log.truncated is None else log.truncated[block.episodes]
         moved[episodes, last] = ~(stopped | (block.lengths == self.facts.longest))
         weight = 1.0 if block.sample_weights is None else block.sample_weights[:, None] / self.mean_sample_weight
-        return Cells(state, state * self.actions + action, following, live, moved, halves[block.episodes, None], weight)
+        reward = np.asarray(block.take(log.reward.values), float, order=block.order)
+        return Cells(
+            state, state * self.actions + action, following, reward, live, moved, halves[block.episodes, None], weight
+        )
 
 
 class Counts(NamedTuple):
@@ -102,7 +106,7 @@ def count_halves(layout: Layout, coding: Coding) -> tuple[Counts, Counts]:
     def count(block: Block) -> tuple[Counts, Counts]:
         at = by_block[block]
         weight, cell = at.live * at.weight, (at.cell + at.half * size).ravel(block.order)
-        reward = np.subtract(block.take(block.log.reward.values), coding.middle_reward, out=block.room())
+        reward = at.reward - coding.middle_reward
         earned = weight * reward
         starts = np.bincount(at.state[:, 0] + at.half[:, 0] * states, weight[:, 0], 2 * states).reshape(2, -1)
         rows, rewards = (np.bincount(cell, x.ravel(block.order), 2 * size).reshape(2, -1) for x in (weight, earned))

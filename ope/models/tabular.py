@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ope.arrays import Floats, reciprocal
+from ope.arrays import Floats, lookup, reciprocal
 from ope.facts import Facts, shows_time_limit
 from ope.models.counts import Counts
 from ope.models.shrinkage import Pool, Rewards
@@ -72,7 +72,8 @@ class Plan:
         self.occupancy: Floats = visits.sum(axis=0)
 
         self._visits, self._onward = np.ascontiguousarray(visits.T), np.ascontiguousarray(self.values[1:].T)
-        self._pairs = self._visits @ self._onward.T if len(model.target) <= _MOST_PAIRED else None
+        # Row by row, as one large product would wake the BLAS's threads, which then spin while ours work.
+        self._pairs = self._visits[:, None] @ self.values[1:] if len(model.target) <= _MOST_PAIRED else None
         expected, sums = model.moves.means(self._onward)
         self.expected = np.ascontiguousarray(expected[..., :steps])  # E V[t + 1], by state, action and step
         self.pooled_expected: Floats = np.einsum("sat,st->sa", expected, self._visits)
@@ -91,8 +92,8 @@ class Plan:
     def pooled(self, state: Index, following: Index) -> Floats:
         """Σ_t γᵗ P(state at t) V[t + 1](following)."""
         if self._pairs is not None:
-            return np.asarray(self._pairs.take(state * self._pairs.shape[1] + following))
-        total = np.zeros(state.shape)
+            return lookup(self._pairs, state * self._pairs.shape[-1] + following)
+        total = np.zeros_like(state, float)
         for visits, onward in zip(self._visits.T, self._onward.T, strict=True):
             total += visits[state] * onward[following]
         return total

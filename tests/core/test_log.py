@@ -139,3 +139,13 @@ def test_memory_follows_the_rows():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 3 * logs.memory_usage().sum()
+
+
+@pytest.mark.parametrize("dtype", ["str", "string", "string[python]"])
+def test_long_runs_of_text_ids(dtype):
+    logs = coin_log([6] * 2000)
+    named = logs.assign(episode=("user " + logs.episode.astype(str)).astype(dtype))
+    halves = pd.concat([named[named.step < 3], named[named.step >= 3]])
+    assert ope.evaluate(halves)["wis"].value == pytest.approx(ope.evaluate(logs)["wis"].value)
+    with pytest.raises(ope.LogError, match="'episode' has no value"):
+        ope.evaluate(named.assign(episode=named.episode.mask(named.index == 7001)))
