@@ -1,8 +1,10 @@
 """Operations on episodes × steps arrays that NumPy lacks, or is slow at."""
 
 import math
+from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -31,6 +33,14 @@ def accumulate(operation: np.ufunc, values: Floats) -> Floats:
 def lookup(table: Floats, positions: NDArray[np.intp]) -> Floats:
     """The flattened table at `positions`, stored as they are: arithmetic on arrays stored differently is slow."""
     return table.take(positions.T).T if positions.flags.f_contiguous else table.take(positions)
+
+
+def runs(column: NDArray[Any], starts: NDArray[np.intp], length: int) -> NDArray[Any]:
+    """The `length` numbers from each start on. Seen as one opaque item, a run is copied with no loop of its own."""
+    if not column.flags.c_contiguous:
+        return np.asarray(sliding_window_view(column, length)[starts])
+    items = np.ndarray(len(column) - length + 1, f"V{length * column.itemsize}", column, strides=column.strides)
+    return items[starts].view(column.dtype).reshape(-1, length)
 
 
 def to_go(values: Floats) -> Floats:

@@ -11,10 +11,9 @@ from collections.abc import Callable, Iterator
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from ope.arrays import Floats, is_narrow, powers
+from ope.arrays import Floats, is_narrow, powers, runs
 from ope.sums import Extremes
 from ope.weights import Weights
 from ope_datasets.checks import Log
@@ -46,7 +45,7 @@ class Block:
         self._rows: Index | slice  # episodes of one length are in the frame's order, so the ends tell if they adjoin
         if log.order is None and self.shortest == steps and starts[-1] - starts[0] == (count - 1) * steps:
             self._rows = slice(starts[0], starts[-1] + steps)
-        elif log.order is None and steps >= 8 and starts.max() + steps <= log.bounds[-1]:
+        elif log.order is None and steps >= 3 and starts.max() + steps <= log.bounds[-1]:
             self._rows = starts[:, None]  # each episode is then copied as one run of rows
         else:
             self._rows = log.rows(np.add(starts[:, None], np.arange(steps), order=self.order).ravel(self.order))
@@ -75,7 +74,7 @@ class Block:
         if isinstance(self._rows, slice):
             return column[self._rows].reshape(self.shape)
         if self._rows.ndim == 2:
-            return self.blank(sliding_window_view(column, self.shape[1])[self._rows[:, 0]], fill)
+            return self.blank(runs(column, self._rows[:, 0], self.shape[1]), fill)
         return self.blank(column.take(self._rows, mode="clip").reshape(self.shape, order=self.order), fill)
 
     def put(self, column: NDArray[Any], cells: NDArray[Any]) -> None:
