@@ -17,6 +17,7 @@ from ope_datasets.ordering import Index
 
 _LEAST_ROWS = 2000  # in the fit for one step, which borrows those of the nearest steps
 _RIDGE = 0.01
+_MOST_ROWS = 40_000  # of each fold, in the fit on our features: beyond this their bias outweighs their noise
 
 
 class Fit(NamedTuple):
@@ -72,19 +73,20 @@ def with_features(data: Transitions, gamma: float, horizon: int, seed: int) -> F
     taken, averaged = features(data, seed)
     size = taken(np.arange(1)).shape[1]
 
-    def fold_batches(fold: int) -> Iterator[Index]:
-        rows = (data.fold == fold).nonzero()[0]
+    def fold_batches(fold: int, most: int | None = None) -> Iterator[Index]:
+        rows = (data.fold == fold).nonzero()[0][:most]
         return (rows[batch] for batch in batches(len(rows)))
 
-    grams, rewards, starts = np.zeros((3, FOLDS, size, size)), np.zeros((FOLDS, size)), np.zeros(size)
+    first = (data.step == 0).nonzero()[0]
+    starts = sum(data.weight[first[batch]] @ averaged(first[batch]) for batch in batches(len(first)))
+    grams, rewards = np.zeros((3, FOLDS, size, size)), np.zeros((FOLDS, size))
     for fold in range(FOLDS):
-        for rows in fold_batches(fold):
-            phi, stopped, first = taken(rows), ~data.moved[rows], rows[data.step[rows] == 0]
+        for rows in fold_batches(fold, _MOST_ROWS):
+            phi, stopped = taken(rows), ~data.moved[rows]
             weighted = phi * data.weight[rows, None]
             onward = averaged(data.following(rows)) * data.continues[rows, None]
             grams[:, fold] += weighted.T @ phi, weighted[stopped].T @ phi[stopped], weighted.T @ onward
             rewards[fold] += data.reward[rows] @ weighted
-            starts += data.weight[first] @ averaged(first)
 
     fit = Fit(np.zeros(len(data.step)), np.zeros(len(data.step)), np.zeros(FOLDS))
     for fold in range(FOLDS):
@@ -97,5 +99,5 @@ def with_features(data: Transitions, gamma: float, horizon: int, seed: int) -> F
         for rows in fold_batches(fold):
             at_step = theta[data.step[rows]]
             fit.q[rows], fit.v[rows] = (np.einsum("if,if->i", phi(rows), at_step) for phi in (taken, averaged))
-        fit.values[fold] = starts @ theta[0] / data.weight[data.step == 0].sum()
+        fit.values[fold] = starts @ theta[0] / data.weight[first].sum()
     return fit
