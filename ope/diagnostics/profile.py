@@ -36,6 +36,7 @@ class Profile:
         if unsupported is not None:
             missing = np.maximum(missing, extended(unsupported, len(missing), unsupported[-1]))
         self.unseen = Unseen.of(self.top_share, missing)
+        self.lacks_mass = (unsupported is not None and unsupported[-1] > 0) or self.deficit() is not None
 
         # By cluster, the concentration is exact at the last step. Before it, clusters add what they are expected to.
         self.concentration = sums.concentration

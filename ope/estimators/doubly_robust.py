@@ -43,6 +43,10 @@ def results(weighted: Weighted, start: Result) -> dict[str, Result]:
     """`start` is the mean of V[0], with the model taken as given."""
     tally = weighted.tally
     normalized = weighted.per_decision("", "residual", tally.extremes[weighted.owner, "residual"])
+    if weighted.profile.lacks_mass:
+        # Small residuals where the log has been say nothing of the model where it has not.
+        missing = normalized.doubt.missing.either(weighted.wpdis.doubt.missing)
+        normalized = normalized._replace(doubt=normalized.doubt._replace(missing=missing))
     plain = weighted.plain("", "residual", normalized)
     return {"dr": corrected("dr", start, plain, tally), "wdr": corrected("wdr", start, normalized, tally)}
 

@@ -253,3 +253,10 @@ def test_thin_counts_are_not_called_miscalibrated():
     for seed in range(5):
         logs = coin_log([1] * 600, seed=seed).assign(obs=lambda log: log.episode % 30)
         assert ope.fit_behavior(logs).calibrated
+
+
+def test_a_model_that_fits_the_log_cannot_hide_missing_support():
+    sample = ope.load_sample("missing_support")
+    for behavior in None, sample.behavior:
+        report = ope.evaluate(sample, sample.target, behavior=behavior)
+        assert all(report[name].low < sample.truth < report[name].high for name in report)
