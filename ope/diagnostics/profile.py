@@ -28,9 +28,9 @@ class Profile:
         if tally.by_cluster and variance[-1] > 1e-15:
             variance *= max(tally.by_cluster[key][1] / variance[-1], 1.0)
         self.relative_error = np.sqrt(variance)
-        # A shortfall starts to count at two standard errors and counts in full at four, so a false alarm costs little.
+        # A shortfall starts to count at 2.5 standard errors and counts in full at 3.75, so a false alarm costs little.
         lacking = 1 - self.mean_weight
-        ramp = 2 * (lacking - 2 * self.mean_weight * self.relative_error)
+        ramp = 3 * (lacking - 2.5 * self.mean_weight * self.relative_error)
         self.shortfall = np.where((ramp > 1e-9) & (not clipped), np.minimum(ramp, lacking), 0.0)
         missing = self.shortfall
         if unsupported is not None:

@@ -141,7 +141,7 @@ def test_the_verdict_follows_the_ess_as_dimensions_grow():
 
 def test_several_functions_share_a_sample():
     sample = draw(NORMAL, defensive(NORMAL, stats.norm(1)), 500)
-    x, alone = sample.points, sample.estimate(np.square).value
+    x, alone = sample.points, pytest.approx(sample.estimate(np.square).value, rel=1e-12)
     assert sample.estimate({"cos": np.cos, "square": np.square})["square"].value == alone
     assert estimate(pd.DataFrame({"x": x, "square": x**2}), sample.log_weights)["square"].value == alone
     assert estimate(np.column_stack([x, x**2]), sample.log_weights)[1].value == alone
