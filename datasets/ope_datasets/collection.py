@@ -8,7 +8,6 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from copy import deepcopy
 from math import ceil
-from numbers import Integral
 from typing import Any
 
 import gymnasium as gym
@@ -19,6 +18,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from ope_datasets.actors import Actor, make_actor
+from ope_datasets.arguments import check_count as check_count
 from ope_datasets.spaces import flattener, layers, spaces_of, starts_of
 from ope_datasets.tapes import FIELDS, Lanes, Steps, as_log, unzip
 
@@ -74,11 +74,6 @@ def make(name: str | EnvSpec, **settings: Any) -> gym.Env[Any, Any]:
         return gym.make(name, **settings)
     except (gym.error.Error, TypeError) as error:
         raise ValueError(f"Cannot make {name!r}: {error}") from error
-
-
-def check_count(name: str, value: Any) -> None:
-    if not isinstance(value, Integral) or int(value) < 1:
-        raise ValueError(f"`{name}` must be a whole number, at least 1, not {value!r}.")
 
 
 def _run_single(env: Any, actor: Actor, episodes: int, horizon: int | None, seed: int, progress: Progress) -> Steps:

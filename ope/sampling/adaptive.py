@@ -14,7 +14,7 @@ from ope.sampling.inputs import as_values
 from ope.sampling.proposals import Blend, check_alike, log_density, shift_mean
 from ope.sampling.samples import Sample, draw, weighed_points
 from ope.weights import Weights
-from ope_datasets.collection import check_count
+from ope_datasets.arguments import check_count
 
 ROUNDS = 20  # which together may use half of the draws
 FEWEST_DRAWS = 4000

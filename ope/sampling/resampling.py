@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from ope.policies.protocol import Seed
 from ope.sampling.inputs import as_log_weights
 from ope.weights import Weights
-from ope_datasets.collection import check_count
+from ope_datasets.arguments import check_count
 
 
 class Resampled(NamedTuple):

@@ -15,7 +15,7 @@ from ope.policies.protocol import Seed
 from ope.sampling.estimation import estimate
 from ope.sampling.inputs import as_log_weights
 from ope.sampling.proposals import check_alike, log_density, points_from
-from ope_datasets.collection import check_count
+from ope_datasets.arguments import check_count
 
 PROBES = 10_000  # points of the target at which the proposal's support is tested
 

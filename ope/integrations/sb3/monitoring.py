@@ -9,8 +9,8 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from ope.integrations.sb3.policy import as_policy
 from ope.workflows.monitor import Monitor
+from ope_datasets.arguments import check_count
 from ope_datasets.atomic import replacing
-from ope_datasets.collection import check_count
 
 
 class MonitorCallback(BaseCallback):
