@@ -14,13 +14,13 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector import SyncVectorEnv, VectorEnv
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from ope_datasets.actors import Actor, make_actor
 from ope_datasets.arguments import check_count as check_count
 from ope_datasets.spaces import flattener, layers, spaces_of, starts_of
-from ope_datasets.tapes import FIELDS, Lanes, Steps, as_log, unzip
+from ope_datasets.tapes import DISABLED, FIELDS, Lanes, Steps, as_log, unzip
 
 LONGEST_EPISODE = 100_000  # steps, where neither a horizon nor a time limit is known
 NATIVE_LANES, COPIED_LANES = 4096, 64
@@ -116,7 +116,7 @@ def _run_vector(env: Any, actor: Actor, episodes: int, horizon: int | None, seed
             lanes.record(active, env.step(actor.for_env(padded)), action=actions)
             if lanes.cut(horizon or LONGEST_EPISODE) and horizon is None:
                 raise _endless(f"An episode has not ended after {LONGEST_EPISODE:,} steps")
-            if lanes.mode == AutoresetMode.DISABLED and lanes.ended.any():
+            if lanes.mode == DISABLED and lanes.ended.any():
                 lanes.reset(env.reset(options={"reset_mask": lanes.ended.copy()})[0], lanes.ended.copy())
             done = lanes.finished()
             progress(done)

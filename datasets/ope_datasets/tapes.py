@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
 from ope_datasets.schema import VECTOR_ROLES, vector_columns
 from ope_datasets.spaces import Array, flat_batch, flattener
@@ -16,6 +16,7 @@ Steps = dict[str, Array]
 
 FIELDS = ("step", "obs", "action", "reward", "next_obs", "terminated")
 IDLE = -1
+NEXT_STEP, SAME_STEP, DISABLED = "NextStep", "SameStep", "Disabled"  # of AutoresetMode, which gymnasium 1.0 lacks
 
 
 def as_log(steps: Steps) -> pd.DataFrame:
@@ -43,9 +44,9 @@ class Lanes:
     """
 
     def __init__(self, env: VectorEnv[Any, Any, Any], quota: int | None = None) -> None:
-        # The attribute comes first: vector environments of one class may share their metadata.
-        mode = getattr(env.unwrapped, "autoreset_mode", env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
-        self.mode = AutoresetMode(mode)
+        self.mode, core = _mode_of(env), env.unwrapped
+        # Masks came with the modes: gymnasium 1.0 resets every lane.
+        self._ignores_masks = isinstance(core, SyncVectorEnv | AsyncVectorEnv) and not hasattr(core, "autoreset_mode")
         self.space, self.flatten = env.single_observation_space, flattener(env.single_observation_space)
         self.quota, self.begun = quota, 0
         self.obs = np.empty(0)
@@ -61,7 +62,7 @@ class Lanes:
     def reset(self, obs: Any, mask: Array | None = None) -> None:
         """Follow a reset of the lanes in `mask`, or of all. An episode that it interrupts is truncated."""
         previous, self.obs = self.obs, flat_batch(self.space, obs)
-        if mask is None or not len(previous):
+        if mask is None or self._ignores_masks or not len(previous):
             mask = np.ones(len(self.obs), dtype=bool)
         else:  # some native environments ignore the mask, and reset every lane
             mask = mask | ((previous != self.obs) & (previous == previous)).reshape(len(mask), -1).any(axis=1)
@@ -74,17 +75,17 @@ class Lanes:
         obs = final = flat_batch(self.space, obs)
         terminated = np.asarray(terminated, dtype=bool)
         ended = terminated | np.asarray(truncated, dtype=bool)
-        if self.mode == AutoresetMode.SAME_STEP and ended.any():
+        if self.mode == SAME_STEP and ended.any():
             final = obs.copy()
             final[ended] = [self.flatten(info["final_obs"][lane]) for lane in ended.nonzero()[0]]
         tick = {"episode": self.episode, "step": self.step, "obs": self.obs}
         tick |= {"reward": np.asarray(rewards, dtype=float), "next_obs": final, "terminated": terminated}
         self._ticks.append({role: values.take(lanes, axis=0) for role, values in tick.items()} | chosen)
-        restarted = ended if self.mode == AutoresetMode.SAME_STEP else self.ended
+        restarted = ended if self.mode == SAME_STEP else self.ended
         self.obs, self.ended = obs, ended
         self.step += 1
         self.episode[ended] = IDLE
-        if self.mode != AutoresetMode.DISABLED:
+        if self.mode != DISABLED:
             self._begin(restarted)
 
     def cut(self, horizon: int) -> bool:
@@ -114,3 +115,18 @@ class Lanes:
         self.step[lanes] = 0
         self.episode[lanes] = np.arange(self.begun, self.begun + len(lanes))
         self.begun += len(lanes)
+
+
+def _mode_of(env: VectorEnv[Any, Any, Any]) -> str:
+    # The attribute comes first: vector environments of one class may share their metadata.
+    core = env.unwrapped
+    given = getattr(core, "autoreset_mode", env.metadata.get("autoreset_mode", NEXT_STEP))
+    mode = str(getattr(given, "value", given))
+    if mode not in (NEXT_STEP, SAME_STEP, DISABLED):
+        raise ValueError(f"The environment's autoreset_mode is {given!r}. Set it to a gymnasium AutoresetMode.")
+    if mode == NEXT_STEP and isinstance(core, AsyncVectorEnv) and not core.shared_memory:
+        raise ValueError(
+            "With shared_memory=False, an AsyncVectorEnv resets an ended copy again on the step after `reset`, which "
+            "would be logged as a decision. Make it with shared_memory=True, the default."
+        )
+    return mode

@@ -64,7 +64,9 @@ class ToyVector(gym.vector.VectorEnv[Any, Any, Any]):
 
     def __init__(self, toy: Toy, num_envs: int, max_episode_steps: int | None) -> None:
         self.toy, self.num_envs, self.render_mode = toy, num_envs, toy.render_mode
-        self.metadata = toy.metadata | {"autoreset_mode": gym.vector.AutoresetMode.NEXT_STEP}
+        self.metadata = dict(toy.metadata)
+        if hasattr(gym.vector, "AutoresetMode"):  # gymnasium 1.0 has this one mode, and no name for it
+            self.metadata["autoreset_mode"] = gym.vector.AutoresetMode.NEXT_STEP
         self.single_observation_space, self.single_action_space = toy.observation_space, toy.action_space
         self.observation_space = batch_space(toy.observation_space, num_envs)
         self.action_space = batch_space(toy.action_space, num_envs)

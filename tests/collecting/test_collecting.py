@@ -1,3 +1,4 @@
+from contextlib import closing
 from functools import partial
 
 import gymnasium as gym
@@ -5,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from gymnasium import spaces
-from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -15,8 +16,12 @@ from ope_datasets import collection, schema
 from ope_envs.exact import default_policies
 
 COIN = [0.25, 0.75]
-MODES = pytest.mark.parametrize("mode", AutoresetMode)
-FORMS = pytest.mark.parametrize("form", ["single", *AutoresetMode])
+HAS_MODES = hasattr(gym.vector, "AutoresetMode")
+NEEDS_MODES = pytest.mark.skipif(not HAS_MODES, reason="gymnasium 1.0 has one autoreset mode")
+EACH_MODE = ["NextStep", *(pytest.param(mode, marks=NEEDS_MODES) for mode in ("SameStep", "Disabled"))]
+MODES = pytest.mark.parametrize("mode", EACH_MODE)
+FORMS = pytest.mark.parametrize("form", ["single", *EACH_MODE])
+CLIFF = "CliffWalking-v1" if "CliffWalking-v1" in gym.registry else "CliffWalking-v0"
 
 
 class Counter(gym.Env):
@@ -53,7 +58,8 @@ class Shaped(Counter):
 
 
 def build(form, make=Counter, copies=3):
-    return make() if form == "single" else SyncVectorEnv([make] * copies, copy=False, autoreset_mode=form)
+    mode = {"autoreset_mode": form} if HAS_MODES else {}
+    return make() if form == "single" else SyncVectorEnv([make] * copies, copy=False, **mode)
 
 
 def assert_whole(logs, lengths):
@@ -205,7 +211,7 @@ def test_terminated_wins_over_truncated():
 
 @FORMS
 def test_an_environment_that_may_never_end_needs_a_horizon(form, monkeypatch):
-    cliff = build(form, partial(gym.make, "CliffWalking-v1"))
+    cliff = build(form, partial(gym.make, CLIFF))
     with pytest.raises(ValueError, match="horizon"):
         ope.collect(cliff, [0.25] * 4, 1)
     assert len(ope.collect(cliff, [1, 0, 0, 0], 4, horizon=6)) == 24
@@ -242,7 +248,7 @@ def test_weights_from_a_collected_log_recover_the_exact_value():
         (("Pendulum-v1", COIN, 1), "`sample` and `log_prob`"),
         (("Pendulum-v1", ope.Gaussian([0, 0]), 1), "shape"),
         (("Pendulum-v1", Deterministic(0.0), 100), "no density"),
-        (("Taxi-v3", COIN, 1), "Taxi-v4"),
+        (("Taxi-v2", COIN, 1), "Taxi-v[34]"),
     ],
 )
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -255,7 +261,7 @@ def drive(env, mode, ticks):
     env.reset(seed=0)
     for _ in range(ticks):
         _, _, terminated, _, _ = env.step(np.ones(env.num_envs, int), prob=np.full(env.num_envs, 0.75))
-        if mode == AutoresetMode.DISABLED and terminated.any():
+        if mode == "Disabled" and terminated.any():
             env.reset(options={"reset_mask": terminated})
 
 
@@ -266,23 +272,47 @@ def test_recorder_follows_each_autoreset_mode(mode):
     drive(env, mode, 8)
     assert_whole(env.to_frame(), [3] * 4)
     assert env.to_frame()["behavior_prob"].eq(0.75).all()
-    assert_whole(env.to_frame(unfinished=True), [3] * 4 + [2, 2] * (mode != AutoresetMode.NEXT_STEP))
+    assert_whole(env.to_frame(unfinished=True), [3] * 4 + [2, 2] * (mode != "NextStep"))
 
 
+@NEEDS_MODES
 def test_recorder_holds_back_episodes_that_overtook_a_running_one():
     env = ope.Recorder(SyncVectorEnv([partial(Counter, 1, 1), partial(Counter, 1, 1)], autoreset_mode="SameStep"))
     env.unwrapped.envs[1].lengths = [9, 9]
     env.unwrapped.envs[1].observe = lambda: 0
-    drive(env, AutoresetMode.SAME_STEP, 5)
+    drive(env, "SameStep", 5)
     with pytest.warns(UserWarning, match="4 finished episodes are left out"):
         assert len(env.to_frame()) == 1
 
 
 def test_recorder_notices_when_a_masked_reset_resets_every_lane():
     env = ope.Recorder(gym.make_vec("CartPole-v1", 2))
-    drive(env, AutoresetMode.NEXT_STEP, 2)
+    drive(env, "NextStep", 2)
     env.reset(options={"reset_mask": np.array([True, False])})
     assert env.to_frame()["truncated"].tolist() == [False, True] * 2
+
+
+def test_recorder_follows_a_masked_reset_that_no_observation_shows():
+    env = ope.Recorder(build("NextStep", partial(Shaped, spaces.Discrete(1), lambda t: 0), copies=2))
+    drive(env, "NextStep", 2)
+    env.reset(options={"reset_mask": np.array([True, False])})
+    for _ in range(3):
+        env.step(np.ones(2, int))
+    lengths = env.to_frame().groupby("episode").size().tolist()
+    assert lengths == ([2, 3, 3] if HAS_MODES else [2, 2, 3, 3])
+
+
+@pytest.mark.parametrize(("lengths", "horizon"), [((3, 3), None), ((2, 5), 2)])
+def test_copies_in_other_processes_give_whole_episodes(lengths, horizon):
+    with closing(AsyncVectorEnv([partial(Counter, *lengths)] * 2, context="fork")) as env:
+        for seed in range(3):
+            assert_whole(ope.collect(env, COIN, 6, horizon=horizon, rng=seed), [lengths[0]] * 6)
+
+
+def test_copies_that_would_reset_twice_are_refused():
+    env = AsyncVectorEnv([Counter], shared_memory=False, context="fork")
+    with closing(env), pytest.raises(ValueError, match="shared_memory=True"):
+        ope.collect(env, COIN, 6)
 
 
 def test_recorder_in_a_plain_loop():

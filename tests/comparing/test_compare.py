@@ -166,7 +166,7 @@ def test_commands(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("collect CliffWalking-v1 -o a.csv", "--horizon"),
+        ("collect CliffWalking -o a.csv", "--horizon"),
         (f"collect {GRAPH} -o a.docx", ".parquet"),
         (f"collect {GRAPH} -o a.csv --set colour=red", "colour"),
         (f"collect {GRAPH} -o a.csv --behavior greedy", "not a policy"),

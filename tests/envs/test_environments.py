@@ -13,6 +13,9 @@ from ope_envs.tabular import TabularEnv
 from ope_envs.toys import Graph
 
 OURS = [name for name in gym.registry if name.startswith("ope/")]
+TAXI = "Taxi-v4" if "Taxi-v4" in gym.registry else "Taxi-v3"
+CLIFF = "CliffWalking-v1" if "CliffWalking-v1" in gym.registry else "CliffWalking-v0"
+NEWER = pytest.mark.skipif(not hasattr(gym.make(TAXI).unwrapped, "fickle_passenger"), reason="needs a later gymnasium")
 VARIANTS = [
     *((name, {}) for name in OURS),
     ("ope/Graph-v0", {"horizon": 5, "slip": 0.25, "sparse": True, "noise": 1.0}),
@@ -21,9 +24,9 @@ VARIANTS = [
 ]
 THEIRS = [
     ("FrozenLake-v1", {"max_episode_steps": 20}),
-    ("Taxi-v4", {}),
-    ("Taxi-v4", {"is_rainy": True}),
-    ("CliffWalkingSlippery-v1", {"max_episode_steps": 15}),
+    (TAXI, {}),
+    pytest.param(TAXI, {"is_rainy": True}, marks=NEWER),
+    (CLIFF, {"is_slippery": True, "max_episode_steps": 15}),
 ]
 
 
@@ -104,16 +107,16 @@ def test_time_limits_and_termination_are_honoured():
     assert ope.exact_value(gym.make("FrozenLake-v1").unwrapped, greedy) == pytest.approx(14 / 17)
     nested = gym.wrappers.TimeLimit(gym.make("FrozenLake-v1", max_episode_steps=30), 500)
     assert ope.exact_value(ope.Recorder(nested), greedy) == ope.exact_value("FrozenLake-v1", greedy, horizon=30)
-    assert ope.exact_value("Taxi-v4", ope.EpsilonGreedy(default_policies("Taxi-v4")[1])) == pytest.approx(7.93)
-    assert ope.exact_value("CliffWalking-v1", ope.EpsilonGreedy(default_policies("CliffWalking-v1")[1])) == -13
+    assert ope.exact_value(TAXI, ope.EpsilonGreedy(default_policies(TAXI)[1])) == pytest.approx(7.93)
+    assert ope.exact_value(CLIFF, ope.EpsilonGreedy(default_policies(CLIFF)[1])) == -13
 
 
 def test_an_endless_policy_needs_a_horizon_unless_it_earns_nothing():
     up = [1, 0, 0, 0]
     with pytest.raises(ValueError, match="never end"):
-        ope.exact_value("CliffWalking-v1", up)
-    assert ope.exact_value("CliffWalking-v1", up, horizon=7) == -7
-    assert ope.exact_value("CliffWalking-v1", up, gamma=0.9) == pytest.approx(-10)
+        ope.exact_value(CLIFF, up)
+    assert ope.exact_value(CLIFF, up, horizon=7) == -7
+    assert ope.exact_value(CLIFF, up, gamma=0.9) == pytest.approx(-10)
     assert ope.exact_value(gym.make("FrozenLake-v1").unwrapped, [0, 0, 0, 1]) == 0
 
 
@@ -145,7 +148,7 @@ class Tipping(Graph):
 @pytest.mark.parametrize(
     ("make", "reason"),
     [
-        (lambda: gym.make("Taxi-v4", fickle_passenger=True), "fickle"),
+        pytest.param(lambda: gym.make(TAXI, fickle_passenger=True), "fickle", marks=NEWER),
         (lambda: gym.wrappers.TransformReward(gym.make("FrozenLake-v1"), abs), "TransformReward"),
         (lambda: "Blackjack-v1", "Blackjack"),
         (lambda: gym.make_vec("FrozenLake-v1", 2), "single"),

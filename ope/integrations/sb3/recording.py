@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import torch
-from gymnasium.vector import AutoresetMode
 from stable_baselines3 import DQN
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
@@ -17,7 +16,7 @@ from stable_baselines3.common.utils import obs_as_tensor
 from ope.integrations.sb3.observations import Observations
 from ope.integrations.sb3.policy import ModelPolicy, check_supported
 from ope_datasets.spaces import Array, flat_batch
-from ope_datasets.tapes import Lanes, as_log
+from ope_datasets.tapes import SAME_STEP, Lanes, as_log
 
 
 class _Unscored(NamedTuple):
@@ -65,7 +64,7 @@ class RecorderCallback(BaseCallback):
         self._observations = Observations(model, model.get_vec_normalize_env())
         if model.num_timesteps and model._last_obs is self._latest:
             return  # the episodes of the last call to `learn` go on
-        mode = SimpleNamespace(autoreset_mode=AutoresetMode.SAME_STEP)
+        mode = SimpleNamespace(autoreset_mode=SAME_STEP)
         space = self._observations.space
         env: Any = SimpleNamespace(unwrapped=mode, metadata={}, single_observation_space=space, num_envs=model.n_envs)
         lanes = Lanes(env)
