@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import math
 import os
+import threading
 import warnings
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -52,7 +53,8 @@ class Stream:
     """The value of one target, from batches of whole episodes whose logging policy may keep changing.
 
     The chance that `interval` ever misses the value, however often it is read, is at most 1 − `confidence_level`.
-    That needs right probabilities, an environment that stays the same, and each episode added once.
+    That needs right probabilities, an environment that stays the same, and each episode added once. Threads
+    may share a stream.
 
     Args:
         return_range: The least and the most that any episode could earn, known without looking at the log.
@@ -74,7 +76,15 @@ class Stream:
             name: getattr(checked, name) for name in ("gamma", "horizon", "confidence_level")
         }
         self._columns = dict(columns or {})
-        self._summary: _Summary | None = None
+        self._summary: _Summary | None = None  # replaced whole and never changed, so one read of it needs no lock
+        self._interval: Bounds | None = None
+        self._lock = threading.RLock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _interval=None, _lock=threading.RLock())
 
     def add(self, logs: Any, target: Target = None, *, behavior: Target = None) -> Stream:
         """Take in a batch, with the same `target` each time. A batch that is refused leaves the stream as it was."""
@@ -99,22 +109,19 @@ class Stream:
         merged._include(merge(self._summary, other._summary))
         return merged
 
-    @cached_property
+    @property
     def interval(self) -> Bounds:
         """(low, high). It is the whole `return_range` until the episodes say otherwise."""
-        if (summary := self._summary) is None:
-            return Bounds(*self._limits)
-        low, high = Wagers(summary.earned, summary.forgone).interval(self._options["confidence_level"], anytime=True)
-        if low > high:
-            message = "The stream contradicts itself: its probabilities are probably wrong, so it bounds nothing."
-            warnings.warn(message, ReliabilityWarning, stacklevel=2)
-            return Bounds(*self._limits)
-        return Bounds(self._limits.at(low), self._limits.at(high))
+        with self._lock:
+            if self._interval is None:
+                self._interval = self._bounds()
+            return self._interval
 
     @property
     def value(self) -> float:
         """The estimate to quote, `wpdis`, brought within `interval`. NaN until some episode has weight to its end."""
-        return float(np.clip(self.estimates["wpdis"], *self.interval)) if self.diagnostics.ess else math.nan
+        with self._lock:
+            return float(np.clip(self.estimates["wpdis"], *self.interval)) if self.diagnostics.ess else math.nan
 
     @property
     def estimates(self) -> dict[str, float]:
@@ -151,14 +158,14 @@ class Stream:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the stream as JSON, for `Stream.load`. The file holds sums: no episode, label or policy."""
-        parts = {} if self._summary is None else self._summary._asdict()
-        content = {
-            "format": FORMAT,
-            "format_version": FORMAT_VERSION,
-            "settings": self._arguments() | {"columns": self._columns},
-            "summary": {name: part._asdict() for name, part in parts.items()},
-        }
-        with replacing(path) as scratch:
+        with self._lock, replacing(path) as scratch:  # locked, lest an older state be written over a newer
+            parts = {} if self._summary is None else self._summary._asdict()
+            content = {
+                "format": FORMAT,
+                "format_version": FORMAT_VERSION,
+                "settings": self._arguments() | {"columns": self._columns},
+                "summary": {name: part._asdict() for name, part in parts.items()},
+            }
             scratch.write_text(json.dumps(strict(content), default=lambda numbers: numbers.tolist()) + "\n", "utf-8")
 
     @classmethod
@@ -179,21 +186,33 @@ class Stream:
         return stream
 
     def __repr__(self) -> str:
-        figures, level = self.diagnostics, 100 * self._options["confidence_level"]
+        with self._lock:
+            figures, value, interval = self.diagnostics, self.value, self.interval
+        level = 100 * self._options["confidence_level"]
         return (
-            f"Stream of {figures.episodes:,} episodes (ESS {figures.ess:,.1f}): value {number(self.value)}, "
-            f"{level:g}% anytime interval [{', '.join(map(number, self.interval))}]"
+            f"Stream of {figures.episodes:,} episodes (ESS {figures.ess:,.1f}): value {number(value)}, "
+            f"{level:g}% anytime interval [{', '.join(map(number, interval))}]"
         )
 
     def _arguments(self) -> dict[str, Any]:
         return {"return_range": tuple(self._limits), **self._options}
 
     def _include(self, summary: _Summary | None) -> None:
-        merged = merge(self._summary, summary)
-        if merged is not None and merged.facts.censored:
-            raise LogError(f"No interval would hold. {next(about_log(merged.facts, True)).message}")
-        self._summary = merged
-        vars(self).pop("interval", None)
+        with self._lock:
+            merged = merge(self._summary, summary)
+            if merged is not None and merged.facts.censored:
+                raise LogError(f"No interval would hold. {next(about_log(merged.facts, True)).message}")
+            self._summary, self._interval = merged, None
+
+    def _bounds(self) -> Bounds:
+        if (summary := self._summary) is None:
+            return Bounds(*self._limits)
+        low, high = Wagers(summary.earned, summary.forgone).interval(self._options["confidence_level"], anytime=True)
+        if low > high:
+            message = "The stream contradicts itself: its probabilities are probably wrong, so it bounds nothing."
+            warnings.warn(message, ReliabilityWarning, stacklevel=3)
+            return Bounds(*self._limits)
+        return Bounds(self._limits.at(low), self._limits.at(high))
 
 
 def _summarize(target: Target, limits: ReturnRange, part: Logged) -> _Summary:

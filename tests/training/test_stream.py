@@ -1,4 +1,8 @@
+import copy
 import json
+import pickle
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -131,3 +135,38 @@ def test_wrong_probabilities_are_noticed():
     stream = new().add(batch(np.random.default_rng(0), 500).assign(behavior_prob=0.3))
     with pytest.warns(ope.ReliabilityWarning, match="probably wrong"):
         assert stream.interval == (0, 6)
+
+
+@pytest.fixture
+def restless_threads():
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    yield
+    sys.setswitchinterval(usual)
+
+
+@pytest.mark.usefixtures("restless_threads")
+def test_threads_lose_no_episode(tmp_path):
+    rng, shared, alone = np.random.default_rng(0), new(), new()
+    batches = [batch(rng, 100) for _ in range(300)]
+
+    def add(index):
+        shared.add(batches[index])
+        if index % 20 == 19:
+            shared.save(tmp_path / "stream.json")
+            assert shared.interval.low <= 2.1 and shared.merge(new()).diagnostics.episodes % 100 == 0
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(add, range(300)))
+    alone.add(pd.concat(each.assign(episode=each.episode + 100 * index) for index, each in enumerate(batches)))
+    assert shared.diagnostics.episodes == 30_000
+    assert (shared.value, *shared.interval) == pytest.approx((alone.value, *alone.interval))
+
+
+@pytest.mark.parametrize("copied", [copy.copy, copy.deepcopy, lambda stream: pickle.loads(pickle.dumps(stream))])
+def test_a_copy_goes_its_own_way(copied):
+    stream = new().add(LOG)
+    before, twin = repr(stream), copied(stream)
+    assert repr(twin) == before
+    assert twin.add(batch(np.random.default_rng(0), 200)).interval != stream.interval
+    assert repr(stream) == before
