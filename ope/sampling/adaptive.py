@@ -45,7 +45,7 @@ def cross_entropy(
     proposal, level = target, -np.inf
     for spent in range(batch, batch * ROUNDS + 1, batch):
         points, log_weights = weighed_points(target, proposal, batch, rng)
-        scores = as_values(score(points), "score(points)", batch)
+        scores = as_values(score(points.copy()), "score(points)", batch)
         level = min(_next_level(scores, log_weights, level), threshold)
         elite = scores >= level
         proposal = _best_blend(target, points[elite], log_weights[elite])

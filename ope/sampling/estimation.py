@@ -21,7 +21,7 @@ from ope.estimators.taming import automatic_cap
 from ope.intervals import ENOUGH_ESS, Shift
 from ope.report import text
 from ope.sampling.findings import about_sample
-from ope.sampling.inputs import as_log_weights, as_values
+from ope.sampling.inputs import aligned, as_log_weights, as_values
 from ope.sampling.products import Products
 from ope.settings import Settings
 from ope.study import Study
@@ -79,7 +79,7 @@ def estimate(
 
     Args:
         values: f at each draw. For several functions, a mapping or DataFrame of them, or draws × functions.
-        log_weights: log target − log proposal at each draw.
+        log_weights: log target − log proposal at each draw. If it is a Series, pandas values are matched by index.
         self_normalize: Needed if the weights lack a constant factor. They are rescaled to mean 1.
         covered: Your statement that f is 0 wherever the proposal rarely goes, so that the verdict may rest on
             weight × value alone. It does nothing for a self-normalized estimate, whose Σ w needs the whole target.
@@ -94,6 +94,7 @@ def estimate(
     Warns:
         ReliabilityWarning: If an estimate is unreliable.
     """
+    keys, columns = _functions(values, log_weights)
     log_weights = as_log_weights(log_weights)
     if unsupported_mass < 0 or unsupported_mass > 1:
         raise ValueError(f"`unsupported_mass` is a probability, from 0 to 1, not {unsupported_mass}.")
@@ -119,11 +120,20 @@ def estimate(
             warnings.warn(message, ReliabilityWarning, stacklevel=3)
         return found
 
+    if keys is None:
+        return single(columns[0], "values")
+    return {key: single(column, f"values[{key!r}]") for key, column in zip(keys, columns, strict=True)}
+
+
+def _functions(values: Any, log_weights: Any) -> tuple[list[Any] | None, list[Any]]:
+    """The functions' keys, or None if there is just one, and the values of each in the order of the weights."""
     if not isinstance(values, Mapping | pd.DataFrame):
         if np.ndim(values) != 2:
-            return single(values, "values")
+            return None, aligned({"values": values}, log_weights, "log_weights")
         values = dict(enumerate(np.transpose(values)))
-    return {key: single(column, f"values[{key!r}]") for key, column in values.items()}
+    if len(named := {f"values[{key!r}]": column for key, column in values.items()}) < len(keys := list(values)):
+        raise ValueError(f"`values` has two columns of one name, among {keys}. Give each its own.")
+    return keys, aligned(named, log_weights, "log_weights")
 
 
 def _analysis(values: Floats, log_weights: Floats, settings: Settings) -> Analysis:

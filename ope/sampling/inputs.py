@@ -2,11 +2,41 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from ope.arrays import Floats
 from ope_datasets.table import FINITE, RULES, Rule
+
+
+def aligned(given: Mapping[str, Any], leader: Any, leader_name: str) -> list[Any]:
+    """The inputs, with each Series put in the order of `leader`'s index. Anything else goes by position."""
+    series = {name: each for name, each in given.items() if isinstance(each, pd.Series)}
+    if isinstance(leader, pd.Series):
+        series = {name: _in_order(each, name, leader.index, leader_name) for name, each in series.items()}
+    elif unlike := [name for name, each in series.items() if not each.index.equals(next(iter(series.values())).index)]:
+        raise ValueError(
+            f"`{next(iter(series))}` and `{unlike[0]}` have different indexes, and `{leader_name}` has none to match "
+            "them by. Make it a Series too."
+        )
+    return list({**given, **series}.values())
+
+
+def _in_order(series: pd.Series[Any], name: str, index: pd.Index[Any], leader_name: str) -> pd.Series[Any]:
+    if series.index.equals(index):
+        return series
+    if len(series) == len(index) and series.index.is_unique and index.is_unique:
+        places = series.index.get_indexer(index)
+        if (places >= 0).all():
+            return series.iloc[places]
+    raise ValueError(
+        f"The indexes of `{name}` and `{leader_name}` do not hold the same labels, once each. Give both the same "
+        "index, or call .to_numpy() on one to match them by position."
+    )
 
 
 def as_log_weights(given: ArrayLike) -> Floats:
@@ -23,7 +53,7 @@ def as_values(given: ArrayLike, name: str, draws: int) -> Floats:
 
 def _numbers(given: ArrayLike, name: str, rule: Rule) -> Floats:
     try:
-        numbers = np.asarray(given, dtype=float)
+        numbers = np.array(given, dtype=float)
     except (TypeError, ValueError) as error:
         raise ValueError(f"`{name}` must hold only numbers: {error}") from None
     if numbers.ndim != 1 or not numbers.size:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ope.arrays import Floats
+from ope.sampling.inputs import aligned
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +21,8 @@ class Blend:
     shares: Sequence[float]
 
     def __post_init__(self) -> None:
+        (shares,) = aligned({"shares": self.shares}, self.parts, "parts")
+        vars(self).update(parts=tuple(self.parts), shares=tuple(map(float, shares)))  # the caller may reuse its lists
         if len(self.shares) != len(self.parts) or not np.isclose(sum(self.shares), 1) or min(self.shares) <= 0:
             raise ValueError(
                 f"Give each of the {len(self.parts)} parts a share, above 0 and summing to 1: {self.shares}."
@@ -53,7 +56,7 @@ def shift_mean(target: Any, mean: ArrayLike) -> Any:
     """
     from scipy import stats
 
-    mean = np.asarray(mean, dtype=float)
+    mean = np.array(mean, dtype=float)
     if isinstance(target, type(stats.multivariate_normal())):
         return stats.multivariate_normal(np.broadcast_to(mean, target.mean.shape), target.cov_object)
     if not hasattr(target, "dist"):
@@ -93,15 +96,15 @@ def points_from(distribution: Any, draws: int, rng: np.random.Generator) -> NDAr
     """(draws,) or (draws, dimensions). Array parameters, as in `norm(np.zeros(5))`, give independent coordinates."""
     if hasattr(distribution, "dist"):
         shape = np.broadcast_shapes(*map(np.shape, [*distribution.args, *distribution.kwds.values()]))
-        return np.asarray(distribution.rvs(size=(draws, *shape), random_state=rng))
+        return np.array(distribution.rvs(size=(draws, *shape), random_state=rng))
     # SciPy's multivariate distributions drop the axis of a single draw.
-    return np.asarray(distribution.rvs(size=max(draws, 2), random_state=rng))[:draws]
+    return np.array(distribution.rvs(size=max(draws, 2), random_state=rng))[:draws]
 
 
 def log_density(distribution: Any, points: NDArray[Any]) -> Floats:
     """One number for each point. `distribution` may be a function that gives it, up to a constant."""
     function = getattr(distribution, "logpmf", None) or getattr(distribution, "logpdf", distribution)
-    logs = np.atleast_1d(np.asarray(function(points), dtype=float))
+    logs = np.array(function(points.copy()), dtype=float, ndmin=1)  # it may change its input, or reuse its output
     if len(logs) != len(points):
         raise ValueError(
             f"{distribution!r} gave log-densities of shape {logs.shape} for points of shape {points.shape}."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +15,7 @@ from ope.arrays import Floats
 from ope.policies.protocol import Seed
 from ope.sampling.estimation import estimate
 from ope.sampling.inputs import as_log_weights
-from ope.sampling.proposals import check_alike, log_density, points_from
+from ope.sampling.proposals import check_alike, is_discrete, log_density, points_from
 from ope_datasets.arguments import check_count
 
 PROBES = 10_000  # points of the target at which the proposal's support is tested
@@ -32,8 +33,12 @@ class Sample:
 
     def estimate(self, function: Any, **options: Any) -> Any:
         """`ope.sampling.estimate` of a function of all the points, or of a mapping of names to such functions."""
+
+        def applied(each: Any) -> Any:
+            return deepcopy(each(self.points.copy()))  # it may change its input, or reuse its output
+
         several = isinstance(function, Mapping)
-        values = {name: each(self.points) for name, each in function.items()} if several else function(self.points)
+        values = {name: applied(each) for name, each in function.items()} if several else applied(function)
         known: dict[str, Any] = {"self_normalize": not self.normalized, "unsupported_mass": self.unsupported_mass}
         return estimate(values, self.log_weights, **known | options)
 
@@ -68,4 +73,13 @@ def _unsupported_mass(target: Any, proposal: Any, shape: tuple[int, ...], rng: n
         raise ValueError(
             f"The target's points have shape {probes.shape[1:]} and the proposal's {shape}. Make them alike."
         )
-    return float(np.isneginf(log_density(proposal, probes)).mean())
+    probed = float(np.isneginf(log_density(proposal, probes)).mean())
+    return probed if shape else max(probed, _mass_beyond(target, proposal))
+
+
+def _mass_beyond(target: Any, proposal: Any) -> float:
+    """The target's probability past the proposal's two ends, where they are known: a far tail holds no probe."""
+    if not (hasattr(target, "dist") and hasattr(proposal, "dist")):
+        return 0.0
+    low, high = proposal.support()
+    return float(target.cdf(low - is_discrete(target)) + target.sf(high))
