@@ -16,6 +16,7 @@ from ope.blocks import Block
 from ope.diagnostics.heaviest import HISTOGRAM_EDGES, Heaviest, Largest, growth, histogram, log_weight_moments
 from ope.diagnostics.pareto import fit_tail, lattice_shape
 from ope.diagnostics.profile import Profile
+from ope.display import Column
 from ope.intervals import ENOUGH_ESS
 from ope.passes import LOGGED, Key, Sheet, Tally
 from ope.sums import ByStep
@@ -61,7 +62,7 @@ class Diagnostics:
     @property
     def top_episodes(self) -> pd.Series[float]:
         """The heaviest episodes' shares of the final weight, by label, heaviest first."""
-        return pd.Series(self._top_shares, pd.Index(self._top_labels, name="episode"), name="weight_share")
+        return Column(self._top_shares.copy(), pd.Index(self._top_labels, name="episode"), name="weight_share")
 
     @property
     def weight_histogram(self) -> tuple[NDArray[np.intp], Floats]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ope.display import printable
 from ope.report.plots import new_axes
 
 AXES = {"episodes": "Episodes in the log", "horizon": "Horizon", "clip": "Cap on the weights"}
@@ -35,7 +36,7 @@ def plot_comparison(table: pd.DataFrame, ax: Any, x: str | None, y: str, fixed: 
         rows = rows.assign(place=rows[x].map(places)).sort_values("place")
         style = {"color": "black", "linestyle": "--"} if name == "best" else {}
         marker = MARKERS[index % len(MARKERS)]  # hollow, so that estimators which coincide all show
-        (line,) = ax.plot(rows["place"], rows[y], marker=marker, markerfacecolor="none", label=name, **style)
+        (line,) = ax.plot(rows["place"], rows[y], marker=marker, markerfacecolor="none", label=printable(name), **style)
         low, high = rows[y] - rows[f"{y}_se"], rows[y] + rows[f"{y}_se"]
         ax.fill_between(rows["place"], low, high, color=line.get_color(), alpha=0.12, linewidth=0)
     ax.set(xscale="log", xlabel=AXES[x], ylabel=LABELS.get(y, y.replace("_", " ").capitalize()))
@@ -44,7 +45,7 @@ def plot_comparison(table: pd.DataFrame, ax: Any, x: str | None, y: str, fixed: 
     labels = [level if level == "auto" else "none" if not np.isfinite(level) else f"{level:g}" for level in places]
     ax.set_xticks(list(places.values()), labels)
     ax.set_xticks([], minor=True)
-    ax.set_title(", ".join(f"{key} = {value}" for key, value in held.items()), parse_math=False)
+    ax.set_title(", ".join(f"{key} = {printable(value)}" for key, value in held.items()), parse_math=False)
     ax.grid(alpha=0.25)
     for text in ax.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5)).get_texts():
         text.set_parse_math(False)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ope.display import printable
 from ope.report.text import table
 
 KEYS = ("target", "horizon", "clip", "episodes", "estimator")
@@ -28,7 +29,7 @@ def printout(truth: Any, truth_se: Any, accuracy: pd.DataFrame, selection: pd.Da
     if selection is not None:
         lines += _section(selection, [name for name in selection if f"{name}_se" in selection])
     if accuracy["undefined"].any():
-        names = ", ".join(accuracy.loc[accuracy["undefined"] > 0, "estimator"].unique())
+        names = ", ".join(map(printable, accuracy.loc[accuracy["undefined"] > 0, "estimator"].unique()))
         lines += ["", f"On some logs {names} gave NaN, which bias, sd and rmse leave out: see the column `undefined`."]
     return "\n".join(lines)
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from ope.display import printable
 from ope.estimate import Estimate
 from ope.report import plots, text
 from ope.version import __version__
@@ -25,18 +26,24 @@ PLOTTED = 3  # the leaders of a ranking whose plots are drawn, as each set takes
 Destination = str | os.PathLike[str] | None
 
 
-def report_page(report: Report, path: Destination = None) -> str:
-    return _render("report.html", path, report=report)
+def report_page(report: Report, path: Destination, labels: bool) -> str:
+    return _render("report.html", path, labels, report=report)
 
 
 def ranking_page(
-    conclusion: str, reports: Mapping[str, Report], calls: Mapping[str, str], pairs: pd.DataFrame, path: Destination
+    conclusion: str,
+    reports: Mapping[str, Report],
+    calls: Mapping[str, str],
+    pairs: pd.DataFrame,
+    path: Destination,
+    labels: bool,
 ) -> str:
     """`reports` are in the order of the ranking, and `calls` say how each stands against the logging policy."""
     leader, report = next(iter(reports.items()))
     return _render(
         "ranking.html",
         path,
+        labels,
         report=report,
         reports=reports,
         conclusion=conclusion,
@@ -48,23 +55,25 @@ def ranking_page(
     )
 
 
-def _render(template: str, path: Destination, **content: Any) -> str:
+def _render(template: str, path: Destination, labels: bool, **content: Any) -> str:
     with needs_extra("plot"):
         import jinja2
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("ope.report"),
         autoescape=True,
+        finalize=lambda value: value if hasattr(value, "__html__") else printable(value),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.globals |= {"text": text, "figures": _figures, "version": __version__, "isfinite": math.isfinite}
+    environment.globals["labels"] = labels
     environment.filters |= {"repr": repr, "percent": lambda share: f"{100 * share:.3g}%"}
     level = f"{100 * content['report'].settings['confidence_level']:g}%"
     page = environment.get_template(template).render(level=level, **content)
     if path is not None:
         with replacing(path) as scratch:
-            scratch.write_text(page, encoding="utf-8", errors="backslashreplace")
+            scratch.write_text(page, encoding="utf-8")
     return page
 
 

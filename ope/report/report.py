@@ -93,11 +93,11 @@ class Report:
 
         return plot_report(self, axes)
 
-    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
-        """One self-contained page, which is written to `path` if that is given."""
+    def to_html(self, path: str | os.PathLike[str] | None = None, *, labels: bool = False) -> str:
+        """One self-contained page, written to `path` if that is given. `labels` names the heaviest episodes."""
         from ope.report.page import report_page
 
-        return report_page(self, path)
+        return report_page(self, path, labels)
 
     def __repr__(self) -> str:
         from ope.report.text import printout

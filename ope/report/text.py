@@ -7,6 +7,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from ope.display import printable
 from ope.estimate import Estimate, Finding
 
 if TYPE_CHECKING:
@@ -73,7 +74,7 @@ def interval(estimate: Estimate) -> str:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
-    cells = [header, *rows]
+    cells = [list(map(printable, row)) for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
 
@@ -83,4 +84,4 @@ def listed(findings: Iterable[Finding]) -> list[str]:
 
 
 def wrap(text: str, indent: str = "") -> list[str]:
-    return textwrap.wrap(text, WIDTH, subsequent_indent=indent, break_on_hyphens=False)
+    return textwrap.wrap(printable(text.replace("\n", " ")), WIDTH, subsequent_indent=indent, break_on_hyphens=False)

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from ope.candidate import Logged
+from ope.display import Frame
 from ope.settings import Settings
 from ope.study import Study
 from ope.targets import Target
@@ -57,7 +58,7 @@ def breakdown(logs: Any, target: Target = None, *, by: str, **options: Any) -> p
         findings = ", ".join(finding.code for finding in analysis.findings)
         rows.append(logged | standing(analysis, len(pieces)) | {"findings": findings})
     table = pd.DataFrame(rows, pd.Index(list(pieces), name=by))
-    return table.sort_index(key=(lambda index: index.map(str)) if "mixed" in table.index.inferred_type else None)
+    return Frame(table.sort_index(key=(lambda index: index.map(str)) if "mixed" in table.index.inferred_type else None))
 
 
 def _column(table: Table, by: str, role: str) -> str:

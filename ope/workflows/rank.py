@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cached_property
 from itertools import permutations
 from typing import Any
 
 import pandas as pd
 
 from ope.analysis import Analysis
+from ope.display import Frame, printable_lines
 from ope.estimators.result import Result
 from ope.report import Report
 from ope.report.report import FORMAT_VERSION, strict
@@ -22,7 +23,30 @@ from ope.version import __version__
 from ope_datasets.table import shown
 
 
-class Ranking(pd.DataFrame):
+class _Evidence:
+    """What lies behind a ranking, worked out when it is first asked for."""
+
+    def __init__(self, analyses: dict[str, Analysis]) -> None:
+        self._analyses = analyses
+
+    @cached_property
+    def reports(self) -> dict[str, Report]:
+        return {name: analysis.report() for name, analysis in self._analyses.items()}
+
+    @cached_property
+    def pairs(self) -> dict[tuple[str, ...], dict[str, Any]]:
+        names, rows = list(permutations(self._analyses, 2)), []
+        for pair in names:
+            ours, theirs = (self._analyses[name] for name in pair)
+            rows.append(_compared(ours.best.minus(theirs.best, ours.tally), len(names) // 2, ours, theirs))
+        return dict(zip(names, rows, strict=True))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The answers alone, as the analyses hold the policies, which may be large or impossible to pickle."""
+        return {"reports": self.reports, "pairs": self.pairs}
+
+
+class Ranking(Frame):
     """One row for each candidate, by `low`, with the unreliable last. A frame derived from it is a plain one.
 
     `value`, `low`, `high`, `verdict`, `gain`, `gain_low` and `gain_high` are those of `ope.evaluate`. `better` and
@@ -30,26 +54,24 @@ class Ranking(pd.DataFrame):
     cannot tell.
     """
 
-    _metadata = ["_analyses"]  # noqa: RUF012
-    _analyses: dict[str, Analysis]
+    _metadata = ["_evidence"]  # noqa: RUF012
+    _evidence: _Evidence
 
     def __repr__(self) -> str:
-        return f"{self.to_string(float_format='{:.4g}'.format)}\n{self.conclusion}"
+        return printable_lines(f"{self.to_string(float_format='{:.4g}'.format)}\n{self.conclusion}")
 
     @property
     def reports(self) -> dict[str, Report]:
         """Each candidate's whole report."""
-        return {name: self._analyses[name].report() for name in self.index}
+        return {name: self._evidence.reports[name] for name in self.index}
 
     @property
     def pairs(self) -> pd.DataFrame:
         """The paired gain of each `candidate` `over` each other. `better` allows for the number of pairs."""
-        names, rows = list(permutations(self.index, 2)), []
-        for pair in names:
-            ours, theirs = (self._analyses[name] for name in pair)
-            rows.append(_compared(ours.best.minus(theirs.best, ours.tally), len(names) // 2, ours, theirs))
+        names = list(permutations(self.index, 2))
+        rows = [self._evidence.pairs[pair] for pair in names]
         index = pd.MultiIndex.from_tuples(names, names=["candidate", "over"])
-        return pd.DataFrame(rows, index, ["gain", "gain_low", "gain_high", "better", "worse"])
+        return Frame(rows, index, ["gain", "gain_low", "gain_high", "better", "worse"])
 
     @property
     def calls(self) -> dict[str, str]:
@@ -83,11 +105,18 @@ class Ranking(pd.DataFrame):
             "settings": first["settings"],
         }
 
-    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:  # type: ignore[override]
-        """One self-contained page, which is written to `path` if that is given."""
+    def to_html(self, path: Any = None, *, labels: bool = False, **options: Any) -> Any:  # type: ignore[override]
+        """One self-contained page, written to `path` if that is given. `labels` names the heaviest episodes.
+
+        With any of pandas' `options`, or a buffer for `path`, it is the bare table of `DataFrame.to_html`.
+        """
+        if options or hasattr(path, "write"):
+            if labels:
+                raise ValueError("`labels` is for the page, and pandas' options give the bare table. Leave one out.")
+            return super().to_html(**options) if path is None else super().to_html(path, **options)
         from ope.report.page import ranking_page
 
-        return ranking_page(self.conclusion, self.reports, self.calls, self.pairs, path)
+        return ranking_page(self.conclusion, self.reports, self.calls, self.pairs, path, labels)
 
 
 def rank(logs: Any, targets: Mapping[str, Target] | Iterable[str], **options: Any) -> Ranking:
@@ -109,7 +138,7 @@ def rank(logs: Any, targets: Mapping[str, Target] | Iterable[str], **options: An
     )
     order = table.assign(last=table["verdict"] == "unreliable").sort_values(["last", "low"], ascending=[True, False])
     ranking = Ranking(table.loc[order.index])
-    ranking._analyses = analyses
+    ranking._evidence = _Evidence(analyses)
     return ranking
 
 

@@ -1,12 +1,11 @@
 """The shipped logs, with their policies and true values."""
 
-import pandas as pd
-
+from ope.display import Frame
 from ope.policies import TabularPolicy
 from ope_datasets.samples import read_sample
 
 
-class Sample(pd.DataFrame):
+class Sample(Frame):
     """A log that knows its answer. It has `target_prob`, so it goes into `ope.evaluate` as it is."""
 
     @property

@@ -1,3 +1,5 @@
+import base64
+import re
 import shutil
 
 import numpy as np
@@ -46,7 +48,7 @@ def shown(browser, path):
 def test_a_report_in_the_browser(browser, tmp_path):
     logs = coin_log([4] * 300, target=0.7).assign(episode=lambda logs: LABEL + logs.episode.astype(str))
     report = ope.evaluate(logs, clip=3, gamma=0.9)
-    assert report.to_html(tmp_path / "report.html") == (tmp_path / "report.html").read_text("utf-8")
+    assert report.to_html(tmp_path / "report.html", labels=True) == (tmp_path / "report.html").read_text("utf-8")
     words, plots = shown(browser, tmp_path / "report.html")
     figures = (
         text.number(report.best.value, report.best),
@@ -100,3 +102,15 @@ def test_the_commands_write_pages_but_never_over_the_log(command, tmp_path):
     assert f"ope.{command}" in written.read_text("utf-8")
     assert CliRunner().invoke(main, [*arguments, str(log)]).exit_code == 2
     assert log.read_text().startswith("episode")
+
+
+def test_a_page_names_nobody_unless_asked_to():
+    logs = coin_log([6] * 40, target=0.9).assign(obs=0)
+    logs = logs.assign(
+        episode="Patient " + logs.episode.astype(str), cluster="Doctor " + (logs.episode // 2).astype(str)
+    )
+    for answer in ope.evaluate(logs, [0.1, 0.9], clip=5), ope.rank(logs, ["target_prob"]):
+        written = answer.to_html()
+        plots = [base64.b64decode(plot).decode() for plot in re.findall(r'base64,([^"]+)', written)]
+        assert len(plots) == 4 and not re.search("Patient|Doctor", "".join([written, *plots]))
+        assert answer.to_html(labels=True).count("Patient") == 10

@@ -1,3 +1,5 @@
+import copy
+import io
 import json
 import pickle
 
@@ -125,3 +127,25 @@ def test_the_command_prints_strict_json(run):
     assert [(each["name"], each["better"]) for each in found["candidates"]] == [("high", True), ("low", False)]
     assert found["pairs"][0]["gain"] == pytest.approx(1.2, abs=0.1)
     assert json.loads(run("-t", "high", "--json").stdout)["pairs"] == []
+
+
+@pytest.mark.parametrize("copied", [copy.copy, copy.deepcopy, lambda frame: pickle.loads(pickle.dumps(frame))])
+def test_a_copy_keeps_its_class(copied):
+    targets = {"a": "a", "b": lambda obs: np.tile([0.6, 0.4], (len(obs), 1))}
+    ranking, sample = ope.rank(candidates_log(a=0.6).assign(obs=0), targets), ope.load_sample()
+    twin = copied(ranking)
+    assert type(twin) is ope.Ranking and twin.summary() == ranking.summary()
+    twin["note"] = ""
+    assert "note" not in ranking
+    assert copied(sample).truth == sample.truth
+
+
+def test_pandas_options_give_pandas_table(tmp_path):
+    ranking, buffer = ope.rank(small_log(), ["target_prob"]), io.StringIO()
+    plain = pd.DataFrame(ranking)
+    assert ranking.to_html(index=False) == plain.to_html(index=False)
+    ranking.to_html(buffer), ranking.to_html(buf=buffer), ranking.to_html(tmp_path / "table.html", border=0)
+    assert buffer.getvalue() == 2 * plain.to_html()
+    assert (tmp_path / "table.html").read_text() == plain.to_html(border=0)
+    with pytest.raises(ValueError, match="labels"):
+        ranking.to_html(labels=True, index=False)
