@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from ope.display import printable
 from ope.workflows.explore import explore
 
 
@@ -28,4 +29,4 @@ def command(page: Path, draws: int, rng: int) -> None:
             f"{str(page)!r} is the page to write, so its name must end in .html. This command reads no log."
         )
     explore(page, draws=draws, rng=rng)
-    click.echo(page)
+    click.echo(printable(page))

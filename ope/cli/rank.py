@@ -60,7 +60,7 @@ def command(
     else:
         click.echo(printout(ranking))
     if require_better and not ranking["better"].any():
-        raise SystemExit(1)
+        click.get_current_context().exit(1)
 
 
 def printout(ranking: Ranking) -> str:
@@ -70,7 +70,7 @@ def printout(ranking: Ranking) -> str:
     rows = []
     for name, report in reports.items():
         figures = [cell for e in (report.best, report.gain) for cell in (text.number(e.value, e), text.interval(e))]
-        rows.append([repr(name)[1:-1], *figures, report.best.verdict, calls[name]])
+        rows.append([name, *figures, report.best.verdict, calls[name]])
     flaws = {name: ", ".join(finding.code for finding in report.findings) for name, report in reports.items()}
     lines = [
         *text.wrap(ranking.conclusion),
