@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Mapping
-from functools import partial
+from collections.abc import Collection, Hashable
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,11 @@ from ope.facts import Facts
 from ope.merging import Source
 from ope.models.counts import Coding, Counts, count_halves
 from ope.models.labels import Vocabulary, is_discrete, seed_of
+from ope.policies.distributions import Distribution, distribution
 from ope.settings import MODELLED, Settings
-from ope.targets import Target, action_columns, as_policy, batches, placed, whole_distribution
+from ope.targets import Target, as_policy, placed
+from ope_datasets.schema import SPACES, LogError
+from ope_datasets.starts import Starts
 
 CHEAP_TABLE, LARGEST_TABLE = 5_000_000, 100_000_000  # states × actions × steps, unasked and when asked for
 CHEAP_STEPS = 2_000
@@ -33,16 +36,24 @@ Survey = tuple[Facts, float, int, tuple[Vocabulary, Vocabulary] | None]
 class Modeller:
     """Keeps the counts, which serve every target."""
 
-    def __init__(
-        self, layouts: Source[Layout], roles: Collection[str], attrs: Mapping[Any, Any], settings: Settings
-    ) -> None:
-        self.layouts, self.roles, self.attrs, self.settings = layouts, roles, attrs, settings
+    def __init__(self, layouts: Source[Layout], roles: Collection[str], settings: Settings) -> None:
+        self.layouts, self.roles, self.settings = layouts, roles, settings
         self._survey: Survey | None = None
         self._counts: dict[tuple[int, bytes, bool], tuple[Coding, tuple[Counts, Counts]]] = {}
 
+    @cached_property
+    def _starts(self) -> Starts:
+        if not any(role in self.roles for role in SPACES):
+            return Starts()
+        first, *others = set(self.layouts.reduce(lambda layout: [layout.log.table.starts]))
+        if others:
+            raise LogError(f"The columns {SPACES} differ between rows. Evaluate each environment's log by itself.")
+        return first
+
     def assistant(self, name: Hashable, target: Target, eager: bool) -> Assistant | None:
         """The user's regressor or columns, or else a table. If `eager`, our own regression too, where it is cheap."""
-        settings, policy = self.settings, as_policy(placed(target, self.attrs))
+        settings, policy = self.settings, as_policy(target)
+        policy = None if policy is None else placed(policy, self._starts)
         if not settings.allows(*MODELLED):
             return None
         needed = settings.model is not None or settings.asks_for(*set(MODELLED) - {"auto"})
@@ -75,7 +86,7 @@ class Modeller:
         if continuous or vocabularies is None:
             return None
         observations, taken = vocabularies
-        if (first := whole_distribution(policy, observations.values[:1])) is None:
+        if (first := distribution(policy, observations.values[:1])) is None:
             return None
         if (
             observations.values.ndim > 1
@@ -85,17 +96,17 @@ class Modeller:
             return None  # tuples that seldom repeat are measurements, in whole numbers
         seed, actions, steps = (
             seed_of(self.settings.rng),
-            first.shape[1],
+            first.probs.shape[1],
             max(self.settings.horizon or 0, facts.longest),
         )
-        columns = action_columns(policy, taken.values, actions)
+        columns = first.columns(taken.values)
         coding = Coding(observations, actions, taken, columns, facts, sample_weight / facts.episodes, seed, remembers)
         size = coding.states * actions * steps
         if size > LARGEST_TABLE or (not needed and (size > CHEAP_TABLE or steps > CHEAP_STEPS)):
             return None
         if (key := (actions, columns.tobytes(), remembers)) not in self._counts:
             self._counts[key] = coding, self.layouts.reduce(partial(count_halves, coding=coding))
-        table = np.repeat(_table(policy, observations), coding.states // len(observations), axis=0)
+        table = np.repeat(_table(policy, observations, first), coding.states // len(observations), axis=0)
         extend = None if remembers else partial(self._tabular, name, policy, needed, remembers=True)
         return Tabular(name, *self._counts[key], table, self.settings.gamma, self.settings.horizon, extend)
 
@@ -104,11 +115,11 @@ class Modeller:
             return False
         layout = self.layouts.part
         obs = layout.log.table.batch("obs")
-        probs = whole_distribution(policy, obs[:1])
-        actions = 1 if probs is None else probs.shape[1]
+        first = distribution(policy, obs[:1])
+        actions = 1 if first is None else first.probs.shape[1]
         small = layout.rows <= CHEAP_FIT and np.size(obs[0]) <= CHEAP_DIMENSIONS and np.size(obs[0]) * actions <= 400
         numeric = obs.dtype.kind in "biuf" and (
-            probs is not None or layout.log.table.batch("action").dtype.kind in "biuf"
+            first is not None or layout.log.table.batch("action").dtype.kind in "biuf"
         )
         return bool(small and numeric and Facts.of(layout).units >= 20)
 
@@ -137,8 +148,9 @@ def _survey(layout: Layout) -> Survey:
     )
 
 
-def _table(policy: Any, observations: Vocabulary) -> Floats:
-    table = np.concatenate(
-        [policy.probs(observations.values[rows]) for rows in batches(len(observations))], dtype=float
-    )
+def _table(policy: Any, observations: Vocabulary, first: Distribution) -> Floats:
+    """Observations × actions, in the columns of `first`."""
+    whole = distribution(policy, observations.values)
+    assert whole is not None
+    table = whole.probs if whole.labels is None else whole.over(first.actions)
     return np.asarray(table / table.sum(axis=1, keepdims=True))

@@ -20,7 +20,7 @@ from ope.passes import LOGGED, Part, Tally
 from ope.settings import Settings
 from ope.targets import Target, action_probabilities, as_policy, has_density
 from ope_datasets.checks import Log
-from ope_datasets.schema import ROLES, VECTOR_ROLES
+from ope_datasets.schema import ROLES, SPACES, VECTOR_ROLES
 from ope_datasets.table import Rule
 
 _WASTEFUL = 0.2  # an ESS below this share of the log is worth a fitted model's time
@@ -34,12 +34,12 @@ class Study:
     ) -> None:
         self.settings = settings
         wanted = {*_needed(settings, targets), *keep}
-        parts, self.roles, attrs = open_log(logs, settings.columns, settings.horizon, wanted)
+        parts, self.roles = open_log(logs, settings.columns, settings.horizon, wanted)
         self._may_lack_weights = set(settings.estimators or ()) <= {"dm", "auto"}
         known = settings.behavior is not None or "behavior_prob" in self.roles or "behavior_logprob" in self.roles
         self._has_weights = known or not self._may_lack_weights
         self.source = parts.map(partial(_prepare, settings, self._has_weights))
-        self._modeller = Modeller(self.source.map(attrgetter("layout")), self.roles, attrs, settings)
+        self._modeller = Modeller(self.source.map(attrgetter("layout")), self.roles, settings)
 
     def run(self, targets: Mapping[str, Target], *, eager: bool = False) -> dict[str, Analysis]:
         """Evaluate all the targets in the same two passes.
@@ -97,7 +97,7 @@ def _needed(settings: Settings, targets: Iterable[Target] | None) -> set[str]:
     needed = set(ROLES) | {name for name in given if isinstance(name, str)}
     if all(target is not None for target in given[:-1]):
         needed -= {"target_prob", "target_logprob"} - {name for name in given if isinstance(name, str)}
-    return needed if any(as_policy(policy) is not None for policy in given) else needed - set(VECTOR_ROLES)
+    return needed if any(as_policy(policy) is not None for policy in given) else needed - {*VECTOR_ROLES, *SPACES}
 
 
 def _prepare(settings: Settings, has_weights: bool, log: Log) -> Logged:

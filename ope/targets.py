@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -11,16 +11,19 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from ope.arrays import Floats
-from ope.policies import Deterministic, EpsilonGreedy, Policy, TabularPolicy
+from ope.policies import EpsilonGreedy, Mixture, Policy, TabularPolicy
 from ope.policies.discrete import DiscretePolicy
+from ope.policies.distributions import Distribution, batches, distribution
 from ope_datasets.checks import Probabilities, probabilities
 from ope_datasets.schema import LogError
+from ope_datasets.starts import Starts
 from ope_datasets.table import ROUNDING, RULES, Table
 
 Target: TypeAlias = str | float | ArrayLike | Callable[[Any], ArrayLike] | Policy | None
 """A column's name, one probability for every row, a table, a function of observations, a policy; or the log's own."""
 
-BATCH_ROWS = 1 << 14  # the most rows that a policy is given at once
+_TRIED_ROWS = 256  # on which a policy object's `probs` must agree with its `log_prob`
+_AGREEMENT = 0.01  # above the rounding of half precision
 
 
 def as_policy(given: Target) -> Any:
@@ -31,33 +34,29 @@ def as_policy(given: Target) -> Any:
     return given if acts else TabularPolicy(given)  # type: ignore[arg-type]
 
 
-def placed(given: Target, starts: Mapping[Any, Any]) -> Target:
-    """A table or function counted from the first observation and action of its environment, as `collect` notes them."""
-    if not (starts.get("obs_start") or starts.get("action_start")) or not isinstance(as_policy(given), DiscretePolicy):
-        return given
-    policy: DiscretePolicy = as_policy(given)
-    spans = policy.table is not None and len(policy.table) == starts.get("obs_count")
-    return policy.counted_from(starts["obs_start"] if spans else 0, starts.get("action_start", 0))
+def placed(given: Target, starts: Starts) -> Any:
+    """`as_policy`, with a table or function counted from the first observation and action of its environment."""
+    policy = as_policy(given)
+    if starts and type(policy) is Mixture:
+        return Mixture([placed(part, starts) for part in policy.policies], policy.weights)
+    if not (starts and isinstance(policy, DiscretePolicy)):
+        return policy
+    # A table with other rows than the space has values is indexed by the values themselves.
+    spans = starts.obs and np.shape(policy.table)[:-1] == tuple(map(len, starts.obs))
+    firsts = tuple(part.start for part in starts.obs) if spans else (0,)
+    return policy.counted_from(firsts if len(firsts) > 1 else firsts[0], starts.action)
+
+
+def policy_for(table: Table, given: Target) -> Any:
+    """`as_policy`, placed as the log says."""
+    policy = as_policy(given)
+    return None if policy is None else placed(policy, table.starts)
 
 
 def has_density(given: Target) -> bool:
     """Whether importance weights exist: a deterministic continuous policy has none."""
     policy = as_policy(given)
-    return policy is None or (hasattr(policy, "log_prob") and not isinstance(policy, Deterministic))
-
-
-def whole_distribution(policy: Any, obs: NDArray[Any]) -> Floats | None:
-    """The probability of every action, if the policy has one for each."""
-    try:
-        return np.asarray(policy.probs(obs), dtype=float) if hasattr(policy, "probs") else None
-    except NotImplementedError:
-        return None
-
-
-def action_columns(policy: Any, actions: NDArray[Any], width: int) -> NDArray[np.intp]:
-    """Each action's column in the policy's `probs`, which has `width` columns."""
-    counted = TabularPolicy(np.eye(1, width), action_start=getattr(policy, "action_start", 0))
-    return np.asarray(getattr(policy, "columns_of", counted.columns_of)(actions, width))
+    return policy is None or (hasattr(policy, "log_prob") and getattr(policy, "has_density", True))
 
 
 def observations(table: Table, policy: Any) -> NDArray[Any]:
@@ -66,21 +65,17 @@ def observations(table: Table, policy: Any) -> NDArray[Any]:
     return np.zeros(len(table.frame), int) if blind and hasattr(policy, "table") else table.batch("obs")
 
 
-def batches(rows: int) -> Iterator[slice]:
-    return (slice(start, start + BATCH_ROWS) for start in range(0, rows, BATCH_ROWS))
-
-
 def action_probabilities(table: Table, given: Target, role: str) -> Probabilities:
     """What the `role` policy ("target" or "behavior") gives to each logged action."""
-    if isinstance(given, str) and given not in table.header:
+    if isinstance(given, str) and table.find(given) is None:
         raise table.missing(f"{role}_prob", given)
     if given is None or isinstance(given, str):
-        return probabilities(table, role, given)
+        return probabilities(table, role, given and table.find(given))
     if isinstance(given, Real):
         if not 0 < float(given) <= 1:
             raise ValueError(f"`{role}`, as a number, is the probability of every action: in (0, 1], not {given}.")
         return Probabilities(np.full(len(table.frame), float(given)), False, float(given))
-    policy = as_policy(placed(given, table.frame.attrs))
+    policy = policy_for(table, given)
     if hasattr(policy, "held_out_log_prob"):
         return _checked(table, policy.held_out_log_prob(table), role)
     if not hasattr(policy, "log_prob"):
@@ -96,14 +91,32 @@ def action_probabilities(table: Table, given: Target, role: str) -> Probabilitie
     in_logs = type(policy) not in (TabularPolicy, EpsilonGreedy)
     values = np.empty(len(obs))
     for rows in batches(len(obs)):
-        found = np.asarray((policy.log_prob if in_logs else policy.prob)(obs[rows], action[rows]))
+        found = np.asarray((policy.log_prob if in_logs else policy.prob)(obs[rows].copy(), action[rows].copy()))
         if found.shape != values[rows].shape:
             raise ValueError(
                 f"The {role} policy's `log_prob` returned shape {found.shape} for {len(obs[rows])} rows. "
                 "It must return one number for each row: sum it over the dimensions of the action."
             )
         values[rows] = found
-    return _checked(table, values, role, in_logs)
+    checked = _checked(table, values, role, in_logs)
+    if not isinstance(policy, DiscretePolicy):
+        _check_agreement(table, policy, obs, values, role)
+    return checked
+
+
+def _check_agreement(table: Table, policy: Any, obs: NDArray[Any], log_probs: Floats, role: str) -> None:
+    """Weights come from an object's `log_prob` and models from its `probs`, so the two must be one policy."""
+    rows = np.arange(0, len(obs), len(obs) // _TRIED_ROWS + 1)
+    if (whole := distribution(policy, obs[rows])) is None:
+        return
+    columns = whole.actions.find(table.batch("action")[rows])
+    stated = whole.probs[np.arange(len(rows)), columns]
+    for at in ((columns >= 0) & (np.abs(stated - np.exp(log_probs[rows].clip(max=1))) > _AGREEMENT)).nonzero()[0][:1]:
+        raise ValueError(
+            f"At {table.place(rows[at])} the {role} policy's `probs` gives the action {stated[at]:.4g}, but its "
+            f"`log_prob` gives the logarithm {log_probs[rows[at]]:.4g}. Make them agree. If the columns of `probs` are "
+            "not the actions 0, 1, 2, ..., give the policy `action_labels`."
+        )
 
 
 def _checked(table: Table, values: Floats, role: str, in_logs: bool = True) -> Probabilities:
@@ -122,11 +135,12 @@ def unsupported(table: Table, given: tuple[Target, Target], target: Probabilitie
     Both policies' whole distributions give it exactly. Failing that, an action logged with probability 1 proves that
     whatever the target leaves for the others is unsupported.
     """
-    ours, theirs = (as_policy(placed(policy, table.frame.attrs)) for policy in given)
+    ours, theirs = (policy_for(table, policy) for policy in given)
     if ours is not None and theirs is not None and not hasattr(theirs, "held_out_log_prob"):
         obs = observations(table, ours if "obs" in table else theirs)
-        if all(whole_distribution(policy, obs[:1]) is not None for policy in (ours, theirs)):
-            return np.concatenate([_off_support(ours, theirs, obs[rows]) for rows in batches(len(obs))])
+        if all(distribution(policy, obs[:1]) is not None for policy in (ours, theirs)):
+            pairs = ([distribution(policy, obs[rows]) for policy in (ours, theirs)] for rows in batches(len(obs)))
+            return np.concatenate([_off_support(wanted, offered) for wanted, offered in pairs if wanted and offered])
     certain = 0.0 if behavior.in_logs else 1.0
     if behavior.highest < certain or _may_be_densities(table, target, behavior):
         return None
@@ -139,17 +153,15 @@ def unsupported(table: Table, given: tuple[Target, Target], target: Probabilitie
     return mass
 
 
-def _off_support(target: Any, behavior: Any, obs: NDArray[Any]) -> Floats:
-    wanted, offered = np.asarray(target.probs(obs), dtype=float), np.asarray(behavior.probs(obs))
-    labels = getattr(target, "action_labels", None)
-    if labels is not None and getattr(behavior, "action_labels", None) is not None:
-        offered = pd.DataFrame(offered, columns=behavior.action_labels).reindex(columns=labels, fill_value=0).to_numpy()
-    if wanted.shape != offered.shape:
+def _off_support(target: Distribution, behavior: Distribution) -> Floats:
+    labelled = target.labels is not None or behavior.labels is not None
+    if not labelled and target.probs.shape != behavior.probs.shape:
         raise ValueError(
-            f"The target has {wanted.shape[1]} actions and the behavior policy {offered.shape[1]}. "
+            f"The target has {target.probs.shape[1]} actions and the behavior policy {behavior.probs.shape[1]}. "
             "Give both the same actions, with probability 0 for those that one never takes."
         )
-    return np.asarray(np.einsum("ia,ia->i", wanted, offered == 0))
+    offered = behavior.over(target.actions) if labelled or target.start != behavior.start else behavior.probs
+    return np.asarray(np.einsum("ia,ia->i", target.probs, offered == 0))
 
 
 def _may_be_densities(table: Table, target: Probabilities, behavior: Probabilities) -> bool:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from functools import lru_cache
-from itertools import accumulate, chain, count
+from functools import lru_cache, partial
+from itertools import accumulate, chain, count, product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from gymnasium.spaces import Box, Discrete
 
+from ope_datasets.labels import Labels
 from ope_datasets.spaces import Array, Space, axes
 
 BATCH_ROWS = 1 << 14  # the most rows that a policy is given at once
@@ -31,7 +32,7 @@ class Actor:
 
     def act(self, obs: Array) -> Array:
         """The actions for a batch of observations, as the log stores them."""
-        actions, shape = np.array(self.policy.sample(obs, self.rng)), self.space.shape or ()
+        actions, shape = np.array(self.policy.sample(obs.copy(), self.rng)), self.space.shape or ()
         if actions.size != len(obs) * int(np.prod(shape)):
             raise ValueError(
                 f"For {len(obs)} observation(s) the policy drew actions of shape {actions.shape}, "
@@ -44,7 +45,7 @@ class Actor:
             actions = actions.astype(int)
         actions = actions.reshape((len(obs), -1) if shape else len(obs))
         if not self._tried:  # a `log_prob` that cannot serve should say so before the run, not after it
-            self._chances(obs, actions)
+            self.chances(obs, actions)
             self._tried = True
         return actions
 
@@ -56,16 +57,18 @@ class Actor:
     def for_env(self, actions: Array) -> Array:
         return actions.astype(self.space.dtype).reshape(len(actions), *(self.space.shape or ()))
 
-    def chances(self, obs: Array, actions: Array) -> Array:
-        """The log's `column`."""
+    def chances(self, obs: Array, actions: Array) -> dict[str, Array]:
+        """The log's column of probabilities, if the policy has any."""
+        if not getattr(self.policy, "has_density", True):
+            return {}
         chances = np.empty(len(obs))
         for start in range(0, len(obs), BATCH_ROWS):
             rows = slice(start, start + BATCH_ROWS)
             chances[rows] = self._chances(obs[rows], actions[rows])
-        return chances
+        return {self.column: chances}
 
     def _chances(self, obs: Array, actions: Array) -> Array:
-        log_probs = np.asarray(self.policy.log_prob(obs, actions), dtype=float)
+        log_probs = np.asarray(self.policy.log_prob(obs.copy(), actions.copy()), dtype=float)
         if log_probs.shape != (len(obs),):
             raise ValueError(f"The policy's `log_prob` must return one number a row, not shape {log_probs.shape}.")
         return log_probs if isinstance(self.space, Box) else np.exp(log_probs)
@@ -77,7 +80,7 @@ class ProbabilityActor(Actor):
     def __init__(
         self, probs: Callable[[Array], Any], obs_space: Space, action_space: Discrete[Any], rng: np.random.Generator
     ) -> None:
-        super().__init__(probs, action_space, rng)
+        super().__init__(lambda obs: _by_action(probs(obs.copy()), action_space), action_space, rng)
         self.first, self.actions = int(action_space.start), int(action_space.n)
         self.is_quick_alone = bool(axes(obs_space))
         self._draws: Iterator[float] = chain.from_iterable(rng.random(256).tolist() for _ in count())
@@ -152,16 +155,18 @@ def make_actor(policy: Any, obs_space: Space, action_space: Space, rng: np.rando
     """The quickest actor for a policy, a table, or a function from observations to probabilities."""
     if action_space.shape is None:
         raise ValueError(f"Actions of {action_space} are not arrays. Flatten them, or use ope.Recorder in a loop.")
-    if hasattr(policy, "sample") and hasattr(policy, "log_prob") and not getattr(policy, "samples_from_probs", False):
+    scores = hasattr(policy, "log_prob") or not getattr(policy, "has_density", True)
+    if hasattr(policy, "sample") and scores and not getattr(policy, "samples_from_probs", False):
         return Actor(policy, action_space, rng)
     if not isinstance(action_space, Discrete) or (hasattr(policy, "log_prob") and not hasattr(policy, "probs")):
         raise ValueError(f"To act in {action_space}, this policy needs both `sample` and `log_prob`.")
     if hasattr(policy, "probs"):
         table: Any = getattr(policy, "table", None)
-        fits = isinstance(obs_space, Discrete) and np.shape(table) == (obs_space.n, action_space.n)
-        _check_start(policy, "action_start", action_space)
+        fits = bool(axes(obs_space)) and np.shape(table) == (*map(len, axes(obs_space)), action_space.n)
+        if getattr(policy, "action_labels", None) is None:
+            _check_start(policy, "action_start", action_space)
         if not fits:
-            return ProbabilityActor(policy.probs, obs_space, action_space, rng)
+            return ProbabilityActor(partial(_labelled_probs, policy), obs_space, action_space, rng)
         _check_start(policy, "obs_start", obs_space)
         policy = table
     if callable(policy):
@@ -169,16 +174,41 @@ def make_actor(policy: Any, obs_space: Space, action_space: Space, rng: np.rando
     return _table_actor(policy, obs_space, action_space, rng)
 
 
+def _labelled_probs(policy: Any, obs: Array) -> Any:
+    probs = policy.probs(obs)
+    labels = getattr(policy, "action_labels", None)  # a function shows its labels only once it has been called
+    return probs if labels is None else pd.DataFrame(np.asarray(probs), columns=labels)
+
+
+def _by_action(probs: Any, space: Discrete[Any]) -> Any:
+    """Labelled probabilities in the order of the space's actions, with 0 for any left out. Others stay as given."""
+    if not isinstance(probs, pd.DataFrame | pd.Series):
+        return probs
+    labels = probs.axes[-1]
+    columns = Labels(labels).find(np.arange(space.n) + space.start)
+    for stranger in labels.delete(columns[columns >= 0]).tolist()[:1]:
+        raise ValueError(
+            f"The policy has the action {stranger!r}, which is not in {space}. Label it with the environment's "
+            "actions or, to have it read by position, give it as an array with no labels."
+        )
+    return np.where(columns < 0, 0.0, probs.to_numpy(float).take(columns, axis=-1))
+
+
 def _check_start(policy: Any, name: str, space: Any) -> None:
-    if getattr(policy, name, 0) not in (0, space.start):
+    if np.any(start := getattr(policy, name, 0)) and not np.all(np.equal(start, [axis.start for axis in axes(space)])):
         raise ValueError(f"The policy's `{name}` is {getattr(policy, name)}, but the environment has {space}.")
 
 
 def _table_actor(table: Any, obs_space: Space, action_space: Discrete[Any], rng: np.random.Generator) -> Actor:
     grid, actions = axes(obs_space), axes(action_space)[0]
-    if isinstance(table, pd.DataFrame) and len(grid) == 1:  # its rows and columns go by label
-        table = table.reindex(index=grid[0], columns=actions if actions[0] in table else None)
-    table, shape = np.asarray(table, dtype=float), (*map(len, grid), len(actions))
+    shape = (*map(len, grid), len(actions))
+    if isinstance(table, pd.DataFrame) and grid:
+        every = np.array(list(product(*grid)))
+        if ((rows := Labels(table.index).find(every)) < 0).any():
+            lacking = ", ".join(map(str, every[rows.argmin()]))
+            raise ValueError(f"The policy's table has no row for the observation {lacking} of {obs_space}. Add one.")
+        table = _by_action(table.iloc[rows], action_space).reshape(shape)
+    table = np.asarray(_by_action(table, action_space), dtype=float)
     if table.shape not in (shape, shape[-1:]):
         raise ValueError(
             f"The policy's table has shape {table.shape}, but {obs_space} and {action_space} need "

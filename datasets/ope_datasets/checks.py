@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ope_datasets.labels import keys
 from ope_datasets.ordering import Index, find_episodes
-from ope_datasets.schema import VECTOR_ROLES, Columns, LogError
+from ope_datasets.schema import FLAGS, SPACES, VECTOR_ROLES, Columns, LogError, loosely
 from ope_datasets.table import Table
-
-_ENDINGS = ("terminated", "truncated")
 
 
 class Probabilities(NamedTuple):
@@ -31,7 +30,7 @@ class Probabilities(NamedTuple):
 def probabilities(table: Table, policy: str, name: str | None = None) -> Probabilities:
     """The logged probabilities of `policy` ("behavior" or "target"), from its own column or the one named."""
     plain, logged = f"{policy}_prob", f"{policy}_logprob"
-    in_logs = name.lower().endswith("logprob") if name else logged in table
+    in_logs = loosely(name).endswith("logprob") if name else logged in table
     column = table.numbers(logged if in_logs else plain, name)
     if name is None and in_logs and plain in table:
         with np.errstate(over="ignore"):
@@ -62,13 +61,20 @@ class Episodes:
 
     def labels(self, episodes: Index, role: str = "episode") -> NDArray[Any]:
         """The user's labels of some episodes; in a bandit log, their rows' index."""
+        return np.asarray(self._labels(episodes, role))
+
+    def keys(self, role: str = "episode") -> NDArray[np.int64]:
+        """A number for each episode's label, which depends neither on the label's type nor on the order of the rows."""
+        return keys(pd.Series(self._labels(np.arange(len(self)), role), copy=False))
+
+    def _labels(self, episodes: Index, role: str) -> Any:
         table = self.table
-        column = table.series(table.name(role)).array if role in table else table.frame.index
+        column = table.labels(role).array if role in table else table.frame.index.to_flat_index()
         if not isinstance(column, pd.arrays.ArrowExtensionArray):
-            return np.asarray(column.take(self.rows(self.starts[episodes])))
+            return column.take(self.rows(self.starts[episodes]))
         if role not in self._taken:  # Arrow joins a column's chunks anew for each take
             self._taken[role] = column.take(self.rows(self.starts))
-        return np.asarray(self._taken[role].take(episodes))
+        return self._taken[role].take(episodes)
 
     def attribute(self, role: str) -> NDArray[Any] | None:
         """Each episode's `cluster` code or `sample_weight`, if the log has them."""
@@ -95,7 +101,7 @@ class Episodes:
     def stopped(self, horizon: int | None = None) -> NDArray[np.bool_] | None:
         """Which episodes were stopped before they ended. `terminated` wins where both flags are set."""
         table, at_end = self.table, {}
-        for role in _ENDINGS:
+        for role in FLAGS:
             if role in table:
                 flags, last = table.flags(role), self.rows(self.bounds[1:] - 1)
                 at_end[role] = flags[last]
@@ -134,8 +140,10 @@ class Log(Episodes):
     than ended), `clusters` and `sample_weights`.
     """
 
-    def __init__(self, frame: pd.DataFrame, columns: Columns | None = None, horizon: int | None = None) -> None:
-        super().__init__(Table(frame, columns))
+    def __init__(
+        self, frame: pd.DataFrame, columns: Columns | None = None, horizon: int | None = None, *, partial: bool = False
+    ) -> None:
+        super().__init__(Table(frame, columns, partial=partial))
         self.reward = self.table.numbers("reward")
         self.truncated = self.stopped(horizon)
         self.clusters = self.attribute("cluster")
@@ -163,7 +171,9 @@ def problems(frame: pd.DataFrame, columns: Columns | None = None) -> list[str]:
     for role in dict.fromkeys(["reward", *table.names]):
         if role.endswith("prob"):
             attempt(probabilities, table, role.partition("_")[0])
+        elif role in SPACES:
+            attempt(lambda: table.starts)
         elif role not in ("episode", "step"):
             readers = dict.fromkeys(VECTOR_ROLES, table.batch) | {"cluster": table.codes}
-            attempt(table.flags if role in _ENDINGS else readers.get(role, table.numbers), role)
+            attempt(table.flags if role in FLAGS else readers.get(role, table.numbers), role)
     return list(dict.fromkeys(found))

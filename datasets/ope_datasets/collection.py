@@ -18,8 +18,8 @@ from gymnasium.vector import SyncVectorEnv, VectorEnv
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from ope_datasets.actors import Actor, make_actor
-from ope_datasets.arguments import check_count as check_count
-from ope_datasets.spaces import flattener, layers, spaces_of, starts_of
+from ope_datasets.arguments import check_count
+from ope_datasets.spaces import flattener, layers, spaces_of
 from ope_datasets.tapes import DISABLED, FIELDS, Lanes, Steps, as_log, unzip
 
 LONGEST_EPISODE = 100_000  # steps, where neither a horizon nor a time limit is known
@@ -39,8 +39,9 @@ def collect(
     """The log of `episodes` whole episodes of `policy`, each cut at `horizon` steps if that is given.
 
     `env` is an id, an environment or a vector environment. `policy` has `sample` and `log_prob`, or is a table or a
-    function from a batch of observations to probabilities. `progress` is called with the number of episodes done.
-    On Ctrl-C, the episodes so far are returned, with a warning.
+    function from a batch of observations to probabilities. The log of a `Deterministic` one has no probabilities.
+    `progress` is called with the number of episodes done. On Ctrl-C, the episodes so far are returned, with a
+    warning.
     """
     check_count("episodes", episodes)
     if horizon is not None:
@@ -63,9 +64,7 @@ def collect(
         raise KeyboardInterrupt  # it came before any episode had ended
     if done < episodes:
         warnings.warn(f"Interrupted: the log has {done} of the {episodes} episodes asked for.", stacklevel=2)
-    logs = as_log(steps | {actor.column: actor.chances(steps["obs"], steps["action"])})
-    logs.attrs = starts_of(env)
-    return logs
+    return as_log(steps | actor.chances(steps["obs"], steps["action"]), *spaces_of(env))
 
 
 def make(name: str | EnvSpec, **settings: Any) -> gym.Env[Any, Any]:

@@ -10,10 +10,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ope_datasets.schema import LogError
-from ope_datasets.table import Table, as_numbers
+from ope_datasets.table import Table
 from ope_datasets.threads import by_chunks
 
 Index = NDArray[np.intp]
+SERIAL_DATES = 25_569, 73_050  # as a spreadsheet counts the days of 1970 to 2099
 _IN_TIME_ORDER = "If the rows are in time order and none is missing, pass columns={'step': None} (--column step=)."
 
 
@@ -29,7 +30,7 @@ def find_episodes(table: Table) -> Ordering:
     """Group and order the rows in time linear in their number; only timestamps and faults need a sort."""
     if table.columns.get("episode", "") is None:
         return Ordering(np.arange(len(table.frame) + 1))
-    labels = table.series(table.name("episode"))
+    labels = table.labels("episode")
     if table.columns.get("step", "") is None:
         codes = table.codes("episode")
         return Ordering(_bounds(codes), np.argsort(codes, kind="stable"))
@@ -40,12 +41,20 @@ def find_episodes(table: Table) -> Ordering:
         found = _already_sorted(labels.to_numpy(), steps)
         if found:
             return found
-    codes = table.codes("episode")
-    found = _already_sorted(codes, steps) or _by_placing(codes, steps)
-    if not found:
-        rows, faults = zip(*_step_faults(table, codes, steps), strict=True)
-        raise LogError("\n".join(faults)).at(rows[0])
-    return found
+    # Steps that count up prove that the labels are told apart rightly. Failing that, 7 and "7" may be one episode.
+    for by_value in (False, True):
+        codes = table.codes("episode", by_value=by_value)
+        if found := _already_sorted(codes, steps) or _by_placing(codes, steps):
+            return found
+    if _are_dates(table, steps):
+        return _by_time(table, steps)
+    rows, faults = zip(*_step_faults(table, codes, steps), strict=True)
+    raise LogError("\n".join(faults)).at(rows[0])
+
+
+def _are_dates(table: Table, steps: NDArray[Any]) -> bool:
+    """Whether numbers count days as a spreadsheet does. In one part of a log, they may be an episode's late steps."""
+    return not table.partial and bool(SERIAL_DATES[0] <= steps.min() and steps.max() <= SERIAL_DATES[1])
 
 
 def _steps(table: Table) -> NDArray[Any]:
@@ -53,10 +62,12 @@ def _steps(table: Table) -> NDArray[Any]:
     name = table.name("step")
     series = table.series(name)
     if series.dtype.kind not in "mM":
-        steps = as_numbers(series)
+        steps = table.values(name)
         if steps.dtype.kind in "biu":
             return steps.astype(np.int64, copy=False)
         if not np.isnan(steps).all() or series.dtype.kind == "f":
+            if _are_dates(table, steps):
+                return np.asarray(steps * 86_400_000).round().astype(np.int64).view("m8")
             if (bad := ~(np.abs(steps) < 2**53) | (steps != np.floor(steps))).any():
                 raise table.refusal(bad, name, f"Steps are whole numbers or timestamps. {_IN_TIME_ORDER}")
             return steps.astype(np.int64)
@@ -124,11 +135,13 @@ def _step_faults(table: Table, codes: Index, steps: Index) -> Iterator[tuple[int
     rise = np.diff(steps, prepend=0)
     first = 1 if steps.min() == 1 else 0
     rule = f"Steps in column {table.name('step')!r} count up by 1, from 0 or from 1 in all episodes alike"
+    dates = " If they are dates or times, convert them with pandas.to_datetime." * int(steps.min() >= SERIAL_DATES[0])
     faults = [
         (opens & (steps != first), "starts at step {step}, so step {first} is missing",
-         f"Restore the missing rows, or drop the whole episode. {_IN_TIME_ORDER}"),
+         f"Restore the missing rows, or drop the whole episode.{dates} {_IN_TIME_ORDER}"),
         (~opens & (rise == 0), "has step {step} more than once",
-         "Remove the copy or, if these are different episodes, give each its own label."),
+         "Remove the copy. If these are different episodes, name all the columns that tell them apart, as in "
+         "columns={'episode': ['user', 'visit']}; for a log in several files, 'file' is such a column."),
         (~opens & (rise > 1), "jumps to step {step}, so step {missing} is missing",
          f"Restore the missing rows, or drop the whole episode. {_IN_TIME_ORDER}"),
     ]  # fmt: skip

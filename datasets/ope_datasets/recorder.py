@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ope_datasets.spaces import flat_batch, flattener, layers
+from ope_datasets.spaces import flat_batch, flattener, layers, spaces_of
 from ope_datasets.tapes import FIELDS, Lanes, Steps, as_log, unzip
 
 _CHANCES = ("behavior_prob", "behavior_logprob")
@@ -64,7 +64,7 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
         """The log of the episodes that have ended; with `unfinished`, also of the running one, as truncated."""
         fields = FIELDS + _CHANCES
         end = len(self._cells) - (0 if unfinished else self._step * len(fields))
-        return _with_given_chances(unzip(self._cells[:end], fields))
+        return _with_given_chances(unzip(self._cells[:end], fields), self)
 
 
 class VectorRecorder(gym.vector.VectorWrapper):
@@ -112,14 +112,13 @@ class VectorRecorder(gym.vector.VectorWrapper):
                 "keeping them would favour short episodes. Step on, or call to_frame(unfinished=True).",
                 stacklevel=2,
             )
-        return _with_given_chances(lanes.steps(episodes))
+        return _with_given_chances(lanes.steps(episodes), self)
 
 
 def _not_a_probability(prob: float) -> ValueError:
     return ValueError(f"`prob` must lie in (0, 1], not {prob}. Pass a log-probability or log-density as `logprob`.")
 
 
-def _with_given_chances(steps: Steps) -> pd.DataFrame:
-    return as_log(
-        {role: values for role, values in steps.items() if role not in _CHANCES or not np.isnan(values).all()}
-    )
+def _with_given_chances(steps: Steps, env: Any) -> pd.DataFrame:
+    given = {role: values for role, values in steps.items() if role not in _CHANCES or not np.isnan(values).all()}
+    return as_log(given, *spaces_of(env))

@@ -1,26 +1,34 @@
-"""The columns of a log, and where each is found in a user's frame."""
+"""The columns of a log, and where each is found among a user's. Frames, files and Dask all go by this."""
 
 from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Collection, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
-import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-Columns = Mapping[str, str | None]
-"""Our name for a column → the user's. None for `episode` makes each row an episode; for `step`, keeps row order."""
+Columns = Mapping[str, str | Sequence[str] | None]
+"""Our name for a column → the user's, or a list of the features or of a compound key's parts.
 
+None for `episode` makes each row an episode; for `step`, it keeps the order of the rows.
+"""
+
+IDS = ("episode", "cluster")
+FLAGS = ("terminated", "truncated")
+VECTOR_ROLES = ("obs", "action", "next_obs")
+SPACES = ("obs_space", "action_space")
+NUMBERS = (
+    "reward", "behavior_prob", "behavior_logprob", "target_prob", "target_logprob", "q_value", "state_value",
+    "sample_weight",
+)  # fmt: skip
 ROLES = (
     "episode", "step", "reward", "behavior_prob", "behavior_logprob", "target_prob", "target_logprob",
-    "obs", "action", "next_obs", "terminated", "truncated", "q_value", "state_value", "cluster", "sample_weight",
+    *VECTOR_ROLES, *FLAGS, "q_value", "state_value", "cluster", "sample_weight", *SPACES,
 )  # fmt: skip
-VECTOR_ROLES = ("obs", "action", "next_obs")
-STARTS = ("obs_start", "obs_count", "action_start")
-"""What a frame's `attrs` may note of Discrete spaces that do not start at 0. Parquet and Feather files keep it."""
 
 
 class LogError(ValueError):
@@ -33,51 +41,134 @@ class LogError(ValueError):
         return self
 
 
-def locate(names: Collection[Any], columns: Columns | None = None) -> dict[str, list[str]]:
-    """The columns among `names` that hold each role: one, or `obs_0`, `obs_1`, ... for a vector.
+class Several(list[Any]):
+    """Columns that hold one role together: a vector's features, even if there is only one, or a key's parts."""
+
+
+def our_names(role: str, names: list[Any]) -> list[str]:
+    """What we call the columns that hold a role: `obs`, or `obs_0`, `obs_1`, ..."""
+    return [f"{role}_{index}" for index in range(len(names))] if isinstance(names, Several) else [role]
+
+
+def role_of(name: str) -> str:
+    """`obs` for `obs_0`."""
+    stem, _, number = name.rpartition("_")
+    return stem if stem in VECTOR_ROLES and number.isdigit() else name
+
+
+def is_ours(name: Any) -> bool:
+    """Whether a column of this name would be taken for one of ours."""
+    stem, _, number = loosely(name).rpartition("_")
+    return stem in map(loosely, VECTOR_ROLES) if stem and number.isdigit() else loosely(name) in map(loosely, ROLES)
+
+
+def named_in(columns: Columns) -> list[Any]:
+    """All the user's names that `columns` gives a role."""
+    return [name for given in columns.values() for name in _listed(given) if name is not None]
+
+
+def _listed(given: Any) -> Sequence[Any]:
+    return given if isinstance(given, list | tuple) else [given]
+
+
+@lru_cache(1 << 12)
+def loosely(name: Any) -> str:
+    """What is left of a name without its case and spacing."""
+    numbered = re.fullmatch(r"(.+?)[\s_-]+(\d+)\s*", str(name))
+    if numbered:
+        return f"{loosely(numbered[1])}_{numbered[2]}"
+    return re.sub(r"[\s_\-\ufeff]+", "", str(name)).casefold().replace("behaviour", "behavior")
+
+
+class Header:
+    """A log's column names. Each is found as it is written or, failing that, in another case or spacing."""
+
+    def __init__(self, names: Collection[Any]) -> None:
+        self.names, self._spellings = names, defaultdict(list)
+        for name in dict.fromkeys(names):
+            self._spellings[loosely(name)].append(name)
+
+    def find(self, wanted: Any) -> Any:
+        """The log's own name for `wanted`, or None."""
+        found = self._spellings.get(loosely(wanted), [None])
+        if len(found) > 1 and wanted not in found:
+            raise LogError(f"Columns {found[0]!r} and {found[1]!r} could both be {wanted!r}. Rename one of them.")
+        return wanted if wanted in found else found[0]
+
+    def require(self, role: str, wanted: Any) -> Any:
+        if (name := self.find(wanted)) is None:
+            raise missing_column(role, self.names, wanted)
+        return name
+
+    def numbered(self, stem: Any) -> Several | None:
+        """The columns `stem_0`, `stem_1`, ..., if there are such."""
+        if self.find(f"{stem}_0") is None:
+            return None
+        pattern = re.compile(rf"{re.escape(loosely(stem))}_\d+")
+        count = sum(bool(pattern.fullmatch(name)) for name in self._spellings)
+        parts = Several(self.find(f"{stem}_{index}") for index in range(count))
+        if None in parts:
+            absent = f"{stem}_{parts.index(None)}"
+            raise LogError(f"The log has {count} columns for {stem!r}, but no {absent!r}. Number them 0, 1, 2, ...")
+        return parts
+
+
+def locate(names: Collection[Any], columns: Columns | None = None) -> dict[str, list[Any]]:
+    """The columns among `names` that hold each role: one, or `Several`.
 
     Roles that the log lacks, or that `columns` maps to None, are left out.
     """
-    columns = columns or {}
-    for role, name in columns.items():
-        if isinstance(name, list):
-            raise LogError("`columns` takes one name for each key. For a vector, write {'obs_0': ..., 'obs_1': ...}.")
-        if role not in ROLES and not re.fullmatch(rf"({'|'.join(VECTOR_ROLES)})_\d+", str(role)):
+    header, columns = Header(names), _checked(columns or {})
+    given = {role: _given(header, role, wanted) for role, wanted in columns.items() if wanted is not None}
+    # A column that the user gave another role, or the other scale of, does not also serve under its own name. But it
+    # does as part of a key, and the step may be a feature too.
+    taken = {name for role, each in given.items() if role not in IDS or len(each) == 1 for name in each}
+    if any(isinstance(each, Several) and header.find("step") in each for each in given.values()):
+        taken.discard(header.find("step"))
+    found = {}
+    for role in ROLES:
+        if role in given:
+            found[role] = given[role]
+        elif role not in columns and _other_scale(role) not in columns:
+            own = _own(header, role, role)
+            if own and own[0] not in taken:
+                found[role] = own
+    return found
+
+
+def _own(header: Header, role: str, wanted: Any) -> list[Any] | None:
+    if (name := header.find(wanted)) is not None:
+        return [name]
+    return header.numbered(wanted) if role in VECTOR_ROLES else None
+
+
+def _given(header: Header, role: str, wanted: Any) -> list[Any]:
+    if isinstance(wanted, list | tuple):
+        return Several(header.require(role, name) for name in wanted)
+    return _own(header, role, wanted) or [header.require(role, wanted)]
+
+
+def _checked(columns: Columns) -> Columns:
+    """`columns`, with features that are named one by one gathered into a list."""
+    for role, wanted in columns.items():
+        if role_of(str(role)) not in ROLES:
             raise LogError(
                 f"`columns` has the key {role!r}, which is not one of ours. It maps our names to yours, "
                 f"as in {{'episode': 'stay_id'}}. Ours are: {', '.join(ROLES)}."
             )
-    found = {}
-    for role in ROLES:
-        if role in VECTOR_ROLES and any(key.startswith(f"{role}_") for key in columns):
-            found[role] = [str(columns[key]) for key in _numbered(role, columns)]
-            if absent := [part for part in found[role] if part not in names]:
-                raise missing_column(f"{role}_{found[role].index(absent[0])}", names, absent[0])
-            continue
-        name = columns.get(role, role)
-        # A column that the user gave another role, or the other scale of, does not also serve under its own name.
-        if name is None or (role not in columns and (name in columns.values() or _other_scale(role) in columns)):
-            continue
-        if name in names:
-            found[role] = [name]
-        elif role in VECTOR_ROLES and f"{name}_0" in names:
-            found[role] = _numbered(name, names)
-        elif role in columns:
-            raise missing_column(role, names, name)
-    return found
+        if isinstance(wanted, list | tuple) and (role not in (*IDS, *VECTOR_ROLES) or not wanted):
+            several = ", ".join(IDS + VECTOR_ROLES)
+            raise LogError(f"`columns` has {wanted!r} for {role!r}. Give one name or, for {several}, a list of names.")
+    gathered: dict[str, Any] = {role: wanted for role, wanted in columns.items() if role in ROLES}
+    for role in {role_of(key) for key in columns.keys() - gathered.keys()}:
+        if (keys := Header(columns).numbered(role)) is None:
+            raise LogError(f"`columns` names features of {role!r}, but no '{role}_0'. Number them 0, 1, 2, ...")
+        gathered[role] = [columns[key] for key in keys]
+    return gathered
 
 
 def _other_scale(role: str) -> str:
     return role.replace("_logprob", "_prob") if role.endswith("_logprob") else role.replace("_prob", "_logprob")
-
-
-def _numbered(stem: str, names: Collection[Any]) -> list[str]:
-    count = sum(bool(re.fullmatch(rf"{re.escape(stem)}_\d+", str(name))) for name in names)
-    parts = [f"{stem}_{index}" for index in range(count)]
-    for part in parts:
-        if part not in names:
-            raise LogError(f"The log has {count} columns for {stem!r}, but no {part!r}. Number them 0, 1, 2, ...")
-    return parts
 
 
 _SYNONYMS = {
@@ -91,16 +182,14 @@ _WITHOUT = {
     "episode": " If every row is an episode of its own, pass columns={'episode': None} (--column episode=).",
     "step": " If the rows are in time order, pass columns={'step': None} (--column step=).",
     "behavior_prob": " Logs go in 'behavior_logprob'. If none were logged, see ope.fit_behavior (--behavior fit).",
-    "obs": " Several features are 'obs_0', 'obs_1', ..., counted from 0; each can be named in the same way.",
+    "obs": " For several features, give a list of names (--column obs=NAME,NAME).",
     "target_prob": " Or give the policy to evaluate as `target` (--target).",
 }
 
 
 def missing_column(role: str, names: Collection[Any], wanted: str | None = None) -> LogError:
     """The error for a log with no column for `role`: it lists those found, and suggests the likely one."""
-    spare = {
-        str(name).lower(): name for name in names if name not in ROLES and not re.fullmatch(rf"{role}_\d+", str(name))
-    }
+    spare = {str(name).lower(): name for name in names if role_of(str(name)) not in ROLES}
     likely = [name for name in _SYNONYMS.get(role, ()) if name in spare and wanted is None]
     likely += difflib.get_close_matches(str(wanted or role).lower(), spare, n=1)
     guess = spare[likely[0]] if likely else "..."
@@ -117,16 +206,3 @@ def vector_columns(role: str, values: NDArray[Any]) -> dict[str, NDArray[Any]]:
     if values.ndim == 1:
         return {role: values}
     return {f"{role}_{index}": column for index, column in enumerate(values.reshape(len(values), -1).T)}
-
-
-def batch(frame: pd.DataFrame, names: list[str], role: str) -> NDArray[Any]:
-    """Observations or actions as policies receive them: (rows,) for labels and numbers, (rows, size) for vectors."""
-    if len(names) > 1 or (names[0].endswith("_0") and role in VECTOR_ROLES):
-        return np.column_stack([frame[name].to_numpy() for name in names])
-    cells = frame[names[0]].to_numpy()
-    if cells.dtype != object or not len(cells) or not isinstance(cells[0], np.ndarray | list | tuple):
-        return cells
-    try:
-        return np.array(cells.tolist())
-    except ValueError:
-        raise LogError(f"Column {names[0]!r} holds vectors of differing sizes. Pad them to one size.") from None

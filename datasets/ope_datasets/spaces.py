@@ -58,13 +58,6 @@ def spaces_of(env: Any) -> tuple[Space, Space]:
     return env.observation_space, env.action_space
 
 
-def starts_of(env: Any) -> dict[Any, Any]:
-    """The `obs_start` and `action_start` that a table needs, where not 0; and with the former, `obs_count`."""
-    named = zip(("obs_start", "action_start"), spaces_of(env), strict=True)
-    starts = {name: int(space.start) for name, space in named if isinstance(space, spaces.Discrete) and space.start}
-    return starts | {"obs_count": spaces.flatdim(spaces_of(env)[0])} if "obs_start" in starts else starts
-
-
 def layers(env: Any) -> Iterator[Any]:
     """An environment's wrappers, from the outside in."""
     while env is not env.unwrapped:

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ope_datasets.schema import Columns, LogError, batch, locate, missing_column
+from ope_datasets import notation
+from ope_datasets.labels import as_text, compound, factorized
+from ope_datasets.schema import FLAGS, Columns, Header, LogError, Several, locate, missing_column
+from ope_datasets.starts import Starts
+from ope_datasets.strings import is_text, series_of, text_of
 from ope_datasets.threads import by_chunks
 
 _HUGE = float(np.finfo(float).max)
@@ -52,40 +57,79 @@ class Numbers(NamedTuple):
 
 
 class Table:
-    """Finds each role's column, converts it, and refuses bad values by column, episode and step."""
+    """Finds each role's column, converts it, and refuses bad values by column, episode and step.
 
-    def __init__(self, frame: pd.DataFrame, columns: Columns | None = None) -> None:
+    A named level of the index counts as a column. A `partial` frame is one part of a larger log.
+    """
+
+    def __init__(self, frame: pd.DataFrame, columns: Columns | None = None, *, partial: bool = False) -> None:
         if not len(frame):
             raise LogError("The log has no rows. It needs one row for each decision.")
-        self.frame = frame
+        self.frame, self.partial = frame, partial
         self.columns = dict(columns or {})
-        self.header = frame.columns.tolist()
+        self.header = frame.columns.tolist() + index_columns(frame)
         self.names = locate(self.header, columns)
         self._series: dict[str, pd.Series[Any]] = {}
+        self._labels: dict[str, pd.Series[Any]] = {}
         self._batches: dict[str, NDArray[Any]] = {}
 
     def __contains__(self, role: str) -> bool:
         return role in self.names
 
-    def name(self, role: str) -> str:
+    def name(self, role: str) -> Any:
         if role not in self.names:
             raise self.missing(role)
         return self.names[role][0]
+
+    def find(self, name: str) -> Any:
+        """The frame's own spelling of a column's name, or None."""
+        return Header(self.header).find(name)
 
     def missing(self, role: str, wanted: str | None = None) -> LogError:
         return missing_column(role, self.frame.attrs.get("columns_in_file", self.header), wanted)
 
     def series(self, name: str) -> pd.Series[Any]:
-        if self.header.count(name) > 1:
-            raise LogError(f"The log has {self.header.count(name)} columns named {name!r}. Keep one.")
         if name not in self._series:
-            self._series[name] = self.frame[name]
+            if self.header.count(name) > 1:
+                raise LogError(f"The log has {self.header.count(name)} columns named {name!r}. Keep one.")
+            frame = self.frame
+            self._series[name] = frame[name] if name in frame else pd.Series(frame.index.get_level_values(name))
         return self._series[name]
+
+    def values(self, name: str, role: str = "") -> NDArray[Any]:
+        """A column as real numbers, with NaN wherever it has anything else. Text is read as it is in a file."""
+        series = self.series(name)
+        if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
+            return series.to_numpy()
+        if series.dtype.kind in "mMc":
+            return np.full(len(series), np.nan)
+        if series.dtype.kind in "biuf":
+            return series.to_numpy("float64", na_value=np.nan)
+        if is_text(series):
+            return self._read(name, role, series)
+        cells = series.astype(object)
+        written = cells.map(lambda cell: isinstance(cell, str)).to_numpy(bool)
+        values = pd.to_numeric(cells.mask(written), errors="coerce").to_numpy("float64", na_value=np.nan, copy=True)
+        if written.any():
+            values[written] = self._read(name, role, cells.where(written))[written]
+        return values
+
+    def _read(self, name: str, role: str, cells: pd.Series[Any]) -> NDArray[Any]:
+        text = text_of(cells)
+        values, _, unclear = notation.flags(text) if role in FLAGS else notation.numbers(text, lambda: self._marks)
+        if unclear.any():
+            raise self.refusal(unclear, name, notation.UNCLEAR)
+        return values
+
+    @cached_property
+    def _marks(self) -> set[str]:
+        columns = (text_of(column) for _, column in self.frame.items() if is_text(column))
+        return notation.decimal_marks(columns, partial=self.partial)
 
     def numbers(self, role: str, name: str | None = None, rule: Rule | None = None) -> Numbers:
         """The column for `role` (or the column `name`, held to that role's rule), without a copy where possible."""
         name, rule = name or self.name(role), rule or RULES.get(role, FINITE)
-        values = as_numbers(self.series(name))
+        values = self.values(name)
         ends = by_chunks(lambda rows: (values[rows].min(), values[rows].max()), len(values))
         if not all(rule.low <= float(low) and float(high) <= rule.high for low, high in ends):
             wide = values.astype(float)
@@ -94,44 +138,96 @@ class Table:
 
     def flags(self, role: str) -> NDArray[np.bool_]:
         name = self.name(role)
-        values = as_numbers(self.series(name))
+        values = self.values(name, role)
         if values.dtype != bool and (neither := (values != 0) & (values != 1)).any():
             raise self.refusal(neither, name, "It must be True or False, or 1 or 0.")
         return values.astype(bool, copy=False)
 
-    def codes(self, role: str) -> NDArray[np.intp]:
-        """The labels of a column as 0, 1, 2, ... in order of appearance."""
-        name = self.name(role)
+    def labels(self, role: str) -> pd.Series[Any]:
+        """Each row's episode or cluster."""
+        if role not in self._labels:
+            self.name(role)
+            try:
+                self._labels[role] = compound([self.series(name) for name in self.names[role]])
+            except (TypeError, NotImplementedError):
+                raise self._not_labels(role) from None
+        return self._labels[role]
+
+    def codes(self, role: str, *, by_value: bool = True) -> NDArray[np.intp]:
+        """The `labels` as 0, 1, 2, ... in order of appearance.
+
+        If `by_value`, 7 and "7" are one label, and labels that differ only by spaces are refused.
+        """
+        labels = self.labels(role)
         try:
-            codes = _factorized(self.series(name))
+            codes, _ = factorized(labels, by_value=by_value)
         except (TypeError, NotImplementedError):
-            raise LogError(f"Column {name!r} holds lists or arrays. Use one number or text as the label.") from None
+            raise self._not_labels(role) from None
         if codes.min() < 0:
-            raise self.refusal(codes < 0, name, f"Every row needs its {role}: fill it in.")
+            self._refuse_gaps(role, f"Every row needs its {role}: fill it in.")
+        for name in self.names[role] if by_value else ():
+            if self.series(name).dtype.kind in "OU":
+                self._refuse_stray_spaces(name, codes)
         return codes
 
+    def _not_labels(self, role: str) -> LogError:
+        return LogError(f"Column {self.name(role)!r} holds lists or arrays. Use one number or text as the label.")
+
+    def _refuse_gaps(self, role: str, remedy: str) -> None:
+        for name in self.names[role]:
+            if (missing := self.series(name).isna().to_numpy()).any():
+                raise self.refusal(missing, name, remedy)
+
+    def _refuse_stray_spaces(self, name: str, codes: NDArray[np.intp]) -> None:
+        firsts = np.diff(np.maximum.accumulate(codes), prepend=-1).nonzero()[0]
+        text = series_of(as_text(self.series(name).iloc[firsts]))
+        if (spaced := (bare := text.str.strip()) != text).any():
+            stray = spaced & bare.isin(bare[bare.duplicated() & ~text.duplicated()])
+            remedy = "Another label differs from it only by spaces. Remove them (`str.strip`), or rename one label."
+            if stray.any():
+                raise self.refusal(stray.to_numpy(bool)[codes], name, remedy)
+
+    @cached_property
+    def starts(self) -> Starts:
+        """Where the environment's Discrete spaces start, as the columns `obs_space` and `action_space` state it."""
+        stated = {}
+        for role in Starts.COLUMNS & self.names.keys():
+            codes, spaces = pd.factorize(self.series(self.name(role)).astype(str), use_na_sentinel=False)
+            found = [Starts.of(**{role: str(space)}) for space in spaces]
+            if (differs := np.array([each != found[0] for each in found])[codes]).any():
+                remedy = "It differs from the first row's. Evaluate each environment's log by itself."
+                raise self.refusal(differs, self.name(role), remedy)
+            stated[role] = str(spaces[0])
+        return Starts.of(**stated)
+
     def batch(self, role: str) -> NDArray[Any]:
-        """All the observations or actions, as policies receive them."""
+        """All the observations or actions: (rows,) for labels and numbers, (rows, size) for vectors.
+
+        It serves every later call, so it cannot be written to. A user's code gets copies.
+        """
         if role not in self._batches:
-            self._batches[role] = self._checked_batch(role)
+            batch = self._checked_batch(role).view()
+            batch.flags.writeable = False
+            self._batches[role] = batch
         return self._batches[role]
 
     def _checked_batch(self, role: str) -> NDArray[Any]:
         self.name(role)
-        for name in self.names[role]:
-            if (missing := self.series(name).isna().to_numpy()).any():
-                raise self.refusal(missing, name, "Fill it in, or drop the whole episode.")
-        values = batch(self.frame, self.names[role], role)
+        self._refuse_gaps(role, "Fill it in, or drop the whole episode.")
+        names = self.names[role]
+        parts = [_cells(self.series(name), name) for name in names]
+        values = np.column_stack(parts) if isinstance(names, Several) else parts[0]
         if values.dtype.kind == "f" and not np.isfinite(values).all():
-            bad, names = ~np.isfinite(values).reshape(len(values), -1), self.names[role]
-            name = names[bad.argmax() % bad.shape[1] if len(names) > 1 else 0]
+            bad = ~np.isfinite(values).reshape(len(values), -1)
+            widths = np.cumsum([part.size // len(part) for part in parts])
+            name = names[np.searchsorted(widths, bad.argmax() % bad.shape[1], "right")]
             raise self.refusal(bad.any(axis=1), name, "It must be finite: correct it, or drop the whole episode.")
         return values
 
     def refusal(self, bad: NDArray[np.bool_], name: str, remedy: str) -> LogError:
         """The error for the rows marked `bad`, with their count and the first of them."""
         row, count = int(bad.argmax()), int(bad.sum())
-        cell = self.frame[name].iloc[row]
+        cell = self.series(name).iloc[row]
         value = "has no value" if pd.isna(cell) is True or cell is pd.NaT else f"is {shown(cell)}"
         others = f" ({count:,} rows are at fault; this is the first)" if count > 1 else ""
         return LogError(f"Column {name!r} {value} at {self.place(row)}{others}. {remedy}").at(row)
@@ -141,28 +237,27 @@ class Table:
         return ", ".join([*known, f"row {shown(self.frame.index[row])}"])
 
     def cell(self, role: str, row: int) -> str:
-        return shown(self.series(self.name(role)).iloc[row])
+        cells = [shown(self.series(name).iloc[row]) for name in self.names[role]]
+        return cells[0] if len(cells) == 1 else f"({', '.join(cells)})"
 
 
-def _factorized(labels: pd.Series[Any]) -> NDArray[np.intp]:
-    """Text that comes in runs is hashed once a run, since comparing neighbours is several times cheaper."""
-    if isinstance(labels.dtype, pd.StringDtype) and len(labels) > 10_000 and labels.iloc[:1000].nunique() < 500:
-        changes = pd.Series(labels.array[1:] != labels.array[:-1]).to_numpy(bool, na_value=True)
-        heads = np.append(True, changes).nonzero()[0]
-        return np.repeat(pd.factorize(labels.take(heads))[0], np.diff(heads, append=len(labels)))
-    return pd.factorize(labels)[0]
+def index_columns(frame: pd.DataFrame) -> list[Any]:
+    """The named levels of a frame's index, but for those that are columns too."""
+    return [name for name in frame.index.names if name is not None and name not in frame.columns]
 
 
-def as_numbers(series: pd.Series[Any]) -> NDArray[Any]:
-    """A NumPy array of real numbers, with NaN wherever the series has anything else."""
-    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
-        return series.to_numpy()
-    if series.dtype.kind in "mMc":
-        return np.full(len(series), np.nan)
+def _cells(column: pd.Series[Any], name: str) -> NDArray[Any]:
+    """A column as an array, with one more axis if it holds vectors."""
+    cells = column.to_numpy()
+    if cells.dtype != object or is_text(column):
+        return cells
+    if not isinstance(cells[0], np.ndarray | list | tuple):
+        codes, distinct = factorized(column)  # 2 and "2" become one label
+        return np.asarray(distinct.infer_objects())[codes]  # type: ignore[attr-defined]
     try:
-        return series.to_numpy("float64", na_value=np.nan)
-    except (TypeError, ValueError):
-        return np.asarray(pd.to_numeric(series.astype(str), errors="coerce"), dtype=float)
+        return np.array(cells.tolist())
+    except ValueError:
+        raise LogError(f"Column {name!r} holds vectors of differing sizes. Pad them to one size.") from None
 
 
 def shown(value: object) -> str:

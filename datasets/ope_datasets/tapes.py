@@ -9,7 +9,8 @@ import pandas as pd
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
 from ope_datasets.schema import VECTOR_ROLES, vector_columns
-from ope_datasets.spaces import Array, flat_batch, flattener
+from ope_datasets.spaces import Array, Space, flat_batch, flattener
+from ope_datasets.starts import stated
 
 Steps = dict[str, Array]
 """Arrays by role, with each episode's rows together and in order."""
@@ -19,14 +20,16 @@ IDLE = -1
 NEXT_STEP, SAME_STEP, DISABLED = "NextStep", "SameStep", "Disabled"  # of AutoresetMode, which gymnasium 1.0 lacks
 
 
-def as_log(steps: Steps) -> pd.DataFrame:
+def as_log(steps: Steps, obs_space: Space, action_space: Space) -> pd.DataFrame:
     """The frame of `steps`. An episode that did not terminate was truncated; one that did both terminated."""
     first = steps["step"] == 0
-    columns = {"episode": first.cumsum() - 1}
+    columns: dict[str, Any] = {"episode": first.cumsum() - 1}
     for role, values in steps.items():
         columns |= vector_columns(role, values) if role in VECTOR_ROLES else {role: values}
         if role == "terminated":
             columns["truncated"] = np.roll(first, -1) & ~values
+    for name, space in stated(obs_space, action_space).items():
+        columns[name] = pd.Categorical.from_codes(np.zeros(len(first), np.int8), pd.Index([space]))
     return pd.DataFrame(columns, copy=False)
 
 

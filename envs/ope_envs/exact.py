@@ -7,6 +7,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 from gymnasium import wrappers
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
@@ -92,18 +93,34 @@ def _table_of(env: Any) -> TabularEnv:
     return TabularEnv(env.P, getattr(env, "initial_state_distrib", np.full(len(env.P), 1 / len(env.P))))
 
 
+def _numbered(table: Any, axis: Any) -> Any:
+    """A labelled table goes by its labels, which in these environments can only be numbers."""
+    try:
+        return table.rename(float, axis=axis)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"The policy's labels must be the environment's numbers ({error}). To have it read by position, give it "
+            "as an array with no labels."
+        ) from None
+
+
 def _tabulate(policy: Any, env: TabularEnv) -> Array:
     shape = (int(env.observations.max()) + 1, env.actions)
-    if getattr(policy, "action_start", 0):
+    if getattr(policy, "action_start", 0) and getattr(policy, "action_labels", None) is None:
         raise ValueError(f"The policy's actions start at {policy.action_start}, but the environment's start at 0.")
     if hasattr(policy, "probs"):
         table = policy.probs(np.arange(shape[0]))
+        if getattr(policy, "action_labels", None) is not None:
+            table = pd.DataFrame(np.asarray(table), columns=policy.action_labels)
     elif hasattr(policy, "log_prob"):
         table = np.exp(policy.log_prob(*np.indices(shape).reshape(2, -1))).reshape(shape)
-    elif hasattr(policy, "loc"):  # a DataFrame's rows go by label
-        table = policy.reindex(index=range(shape[0]), columns=range(shape[1]) if 0 in policy else None)
+    elif isinstance(policy, pd.DataFrame):
+        table = _numbered(policy, "index").reindex(range(shape[0]))
     else:
         table = policy(np.arange(shape[0])) if callable(policy) else policy
+    if isinstance(table, pd.DataFrame | pd.Series):
+        actions = table.ndim - 1
+        table = _numbered(table, actions).reindex(range(shape[1]), axis=actions, fill_value=0)
     table = np.asarray(table, dtype=float)
     if table.shape not in (shape, shape[1:]):
         raise ValueError(

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import click
 
 from ope.cli import options
 from ope.report.text import wrap
 from ope_datasets.checks import Log, problems
 from ope_datasets.files import read_logs
-from ope_datasets.schema import ROLES, Columns, LogError
+from ope_datasets.schema import ROLES, LogError
 
 
 @click.command("check")
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
-@options.columns
-def command(files: tuple[str, ...], columns: Columns | None) -> None:
+@options.reading
+def command(files: tuple[str, ...], **how: Any) -> None:
     """List every problem in a log, or summarize a sound one. The exit status is 2 if there is a problem.
 
     \b
@@ -22,7 +24,7 @@ def command(files: tuple[str, ...], columns: Columns | None) -> None:
       ope check logs.csv
       ope check stays.xlsx -c episode=stay_id -c step=charted_at
     """
-    frame = read_logs(options.source(files), columns=columns, keep=ROLES)
+    frame = read_logs(options.source(files), keep=ROLES, **how)
     if found := problems(frame):
         lines = (line for problem in found for line in wrap(f"- {problem}", "  "))
         raise LogError("\n".join([f"The log has {len(found)} problem{'s' * (len(found) > 1)}.", *lines]))

@@ -24,12 +24,14 @@ def _cap(text: str) -> float | str:
 @click.option("--clip-ratio", type=float, metavar="CAP", help="Cap each step's ratio. Biases the estimates.")
 @click.option("--seed", "rng", type=click.IntRange(0), default=0, show_default=True, help="Of folds and models.")
 @click.option("--html", type=click.Path(dir_okay=False), help="Also write the report as a page.")
+@options.labels
 @options.as_json
 def command(
     files: tuple[str, ...],
     target: str | None,
     estimators: tuple[str, ...],
     html: str | None,
+    labels: bool,
     as_json: bool,
     **settings: Any,
 ) -> None:
@@ -44,10 +46,11 @@ def command(
       ope evaluate clicks.csv --target 1/34 -c episode= -c reward=click -c behavior_prob=propensity
     """
     names = [name.strip() for given in estimators for name in given.split(",")] or None
+    options.check_page(html, files, target, settings["behavior"])
     logs = options.logs(files, settings)
     report = evaluate(logs, options.policy(target), estimators=names, **settings)
     if html:
-        report.to_html(options.output(html, files))
+        report.to_html(html, labels=labels)
     if as_json:
         options.echo_json(report.to_dict())
     else:

@@ -19,6 +19,9 @@ import pandas as pd
 import ope
 from ope.engines import on_cluster
 from ope.targets import Target
+from ope_datasets.files import FORMATS, list_files
+from ope_datasets.files.paths import SUFFIXES, suffix
+from ope_datasets.schema import IDS, VECTOR_ROLES, Columns
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -45,14 +48,26 @@ def policy(text: str | None) -> Target:
 
 
 def _csv_table(path: Path) -> Any:
-    """Bare numbers; or a header of actions, after an empty cell or `obs` if the first column holds observations."""
-    first = pd.read_csv(path, header=None, nrows=1, dtype=str, keep_default_na=False).iloc[0].str.strip()
-    if first.tolist() == ["0", "1"]:
-        raise ValueError("Its first line, 0,1, may be a header or a row. Delete a header; write a row as 0.0,1.0.")
-    if pd.to_numeric(first, errors="coerce").notna().all() and first.tolist() != [str(i) for i in range(len(first))]:
-        return pd.read_csv(path, header=None).to_numpy(float)
-    table = pd.read_csv(path, index_col=0 if first.iloc[0] in ("", "obs") else None).astype(float)
-    return table.set_axis(table.columns.astype(int), axis=1) if table.columns.str.fullmatch(r"-?\d+").all() else table
+    """Bare numbers; or a header of actions, after an empty cell or `obs` if the first column holds observations.
+
+    Labels stay text, and are matched with the log's by value.
+    """
+    cells = pd.read_csv(path, header=None, dtype=str, keep_default_na=False, skipinitialspace=True).map(str.strip)
+    first = cells.iloc[0].tolist()
+    if sorted(first) == ["0", "1"]:
+        line = ",".join(first)
+        raise ValueError(
+            f"Its first line, {line}, may be a header or a row. "
+            "Write a row as 0.0,1.0, and put a header's first column, obs, before it."
+        )
+    numbers = pd.to_numeric(cells.iloc[0], errors="coerce")
+    if numbers.notna().all() and abs(numbers.sum() - 1) < 0.5 and not (numbers < 0).any():
+        return cells.to_numpy(float)
+    has_obs = first[0].lower() in ("", "obs")
+    table = pd.DataFrame(cells.iloc[1:, int(has_obs) :].to_numpy(float), columns=first[has_obs:])
+    if has_obs:
+        return table.set_axis(cells.iloc[1:, 0].tolist())
+    return table.iloc[0] if len(table) == 1 else table
 
 
 def imported(name: str) -> Any:
@@ -64,15 +79,18 @@ def imported(name: str) -> Any:
         raise ValueError(f"Cannot load {name!r}: {error}.") from None
 
 
-def _columns(_context: click.Context, _option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str | None] | None:
+def _columns(_context: click.Context, _option: click.Parameter, pairs: tuple[str, ...]) -> Columns | None:
     if not all("=" in pair for pair in pairs):
         raise click.BadParameter("write OURS=YOURS, as in reward=click")
-    split = (pair.split("=", 1) for pair in pairs)
-    return {ours: None if yours in ("", "None") else yours for ours, yours in split} or None
-
-
-def _behavior(_context: click.Context, _option: click.Parameter, text: str | None) -> Target:
-    return policy(text)
+    found: dict[str, Any] = {}
+    for ours, yours in (pair.split("=", 1) for pair in pairs):
+        if ours in found:
+            raise click.BadParameter(f"{ours} is named twice; for several columns, write {ours}=NAME,NAME")
+        if "," in yours and ours in (*IDS, *VECTOR_ROLES):
+            found[ours] = yours.removesuffix(",").split(",")
+        else:
+            found[ours] = None if yours in ("", "None") else yours
+    return found or None
 
 
 def _scheduler(context: click.Context, _option: click.Parameter, address: str | None) -> None:
@@ -91,22 +109,28 @@ def _all(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
 
 POLICY_FORMS = "a column, 1/34, probabilities such as 0.2,0.8, a table in a .csv, .json or .npy file, or module:name"
 
-columns = click.option(
-    "-c",
-    "--column",
-    "columns",
-    multiple=True,
-    metavar="OURS=YOURS",
-    callback=_columns,
-    help="A column's name in your file. 'episode=' makes each row an episode; 'step=' keeps the rows' order.",
+reading = _all(
+    click.option(
+        "-c",
+        "--column",
+        "columns",
+        multiple=True,
+        metavar="OURS=YOURS",
+        callback=_columns,
+        help="A column's name in your file; or several, as in obs=age,weight or episode=user,day. 'episode=' makes "
+        "each row an episode; 'step=' keeps the rows' order.",
+    ),
+    click.option("--format", metavar="FORMAT", help=f"One of {', '.join(FORMATS)}.  [default: as each file shows]"),
+    click.option("--encoding", metavar="NAME", help="Of text that is neither Unicode nor Windows-1252, as in cp1251."),
+    click.option("--action-bounds", type=(float, float), metavar="LOW HIGH", help="Of RLlib's continuous actions."),
 )
+labels = click.option("--labels", is_flag=True, help="Name the heaviest episodes on the page.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 target = click.option("--target", help=f"The policy to evaluate: {POLICY_FORMS}.  [default: target_prob]")
 evaluation = _all(
-    columns,
+    reading,
     click.option(
         "--behavior",
-        callback=_behavior,
         help="The logging policy, likewise; or 'fit' to estimate it.  [default: behavior_prob]",
     ),
     click.option("--model", type=click.Choice(["auto"]), help="Always use fitted Q evaluation."),
@@ -133,16 +157,26 @@ def source(files: tuple[str, ...]) -> str | list[str]:
 
 
 def logs(files: tuple[str, ...], settings: dict[str, Any]) -> Any:
-    """What to evaluate. For `--behavior fit`, the files are read here, and the fit is put in `settings`."""
-    if not (isinstance(settings["behavior"], str) and settings["behavior"] == "fit"):
-        return source(files)
-    frame = ope.read_logs(source(files), columns=settings.pop("columns"))
-    settings["behavior"] = ope.fit_behavior(frame, rng=settings.get("rng", 0))
-    return frame
+    """What to evaluate. `settings` is left with the arguments of `ope.evaluate`.
+
+    The files are read here if an option says how, and for `--behavior fit`.
+    """
+    how = {name: settings.pop(name) for name in ("format", "encoding", "action_bounds")}
+    fits = settings["behavior"] == "fit"
+    found: Any = source(files)
+    if fits or any(value not in (None, "parquet") for value in how.values()):
+        found = ope.read_logs(found, columns=settings.pop("columns"), **how)
+    settings["behavior"] = ope.fit_behavior(found, rng=settings.get("rng", 0)) if fits else policy(settings["behavior"])
+    return found
 
 
-def output(path: str, files: tuple[str, ...]) -> str:
-    """`path`, unless writing to it would destroy an input."""
-    if Path(path).resolve() in [Path(file).resolve() for file in files]:
-        raise ValueError(f"{path!r} is the log itself. Give the output another name.")
-    return path
+def check_page(page: str | None, files: tuple[str, ...], *policies: str | None) -> None:
+    """Refuse to write a page over an input, or under a name that would be taken for a log."""
+    if page is None:
+        return
+    path = Path(page).expanduser()
+    inputs = [*list_files(files), *(Path(name) for name in policies if name)]
+    if path.exists() and any(file.exists() and path.samefile(file) for file in inputs):
+        raise ValueError(f"{page!r} is the log itself, or another input. Give the page another name.")
+    if any(suffix(name) in (*SUFFIXES, "npy", "py") for name in (path, path.resolve())):
+        raise ValueError(f"{page!r} is named like a log or a policy, which a page must not replace. End it in .html.")

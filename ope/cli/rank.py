@@ -33,12 +33,14 @@ def _candidates(_context: click.Context, _option: click.Parameter, given: tuple[
 @options.evaluation
 @click.option("--require-better", is_flag=True, help="Exit with status 1 unless a candidate beats the logging policy.")
 @click.option("--html", type=click.Path(dir_okay=False), help="Also write the ranking as a page.")
+@options.labels
 @options.as_json
 def command(
     files: tuple[str, ...],
     candidates: dict[str, str],
     require_better: bool,
     html: str | None,
+    labels: bool,
     as_json: bool,
     **settings: Any,
 ) -> None:
@@ -50,11 +52,12 @@ def command(
       ope rank logs.parquet -t new=model_prob -t uniform=1/34 --html ranking.html
       ope rank logs.csv -t new_prob --require-better && ./deploy
     """
+    options.check_page(html, files, *candidates.values(), settings["behavior"])
     targets = {name: options.policy(policy) for name, policy in candidates.items()}
     logs = options.logs(files, settings)
     ranking = rank(logs, targets, **settings)
     if html:
-        ranking.to_html(options.output(html, files))
+        ranking.to_html(html, labels=labels)
     if as_json:
         options.echo_json(ranking.summary())
     else:

@@ -5,11 +5,13 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from ope.arrays import Floats, dot
 from ope.blocks import Block
 from ope.diagnostics.pareto import tail_length
+from ope_datasets.labels import keys
 
 NAMED = 10  # heaviest episodes whose labels are kept
 _DECADES, _BINS_A_DECADE = 12, 8
@@ -63,7 +65,7 @@ def _largest(values: Floats, count: int) -> Floats:
 
 def _ranked(log_weights: Floats, labels: NDArray[Any]) -> tuple[Floats, NDArray[Any]]:
     # Ties, to within rounding, go by label, so that neither the order of the rows nor the blocks decide them.
-    ties = labels if labels.dtype != object else np.array([str(label) for label in labels])
+    ties = labels if labels.dtype.kind in "iu" else keys(pd.Series(labels))
     order = np.lexsort((ties, -log_weights.round(9)))[:NAMED]
     return log_weights[order], labels[order]
 

@@ -127,7 +127,7 @@ def _number(start: int, keeps_index: bool, frame: pd.DataFrame) -> pd.DataFrame:
 
 def checked(columns: Columns | None, horizon: int | None, frame: pd.DataFrame) -> Log:
     """A part of a `numbered` frame."""
-    log = Log(frame.set_index(_INDEX) if _INDEX in frame else frame, columns, horizon)
+    log = Log(frame.set_index(_INDEX) if _INDEX in frame else frame, columns, horizon, partial=True)
     for name in (log.table.name(role) for role in VECTOR_ROLES if role in log.table):
         if frame[name].dtype == "string" and _PRINTED_VECTOR.fullmatch(str(frame[name].iloc[0])):
             raise LogError(

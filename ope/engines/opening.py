@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
@@ -18,7 +18,8 @@ from ope.engines.parts import Parts, Pieces, gathered
 from ope.merging import Source
 from ope_datasets.checks import Log
 from ope_datasets.extras import needs_extra
-from ope_datasets.schema import Columns, locate
+from ope_datasets.schema import ROLES, Columns, Header, locate, role_of
+from ope_datasets.table import index_columns
 
 if TYPE_CHECKING:
     from ope.engines.parquet import ParquetLog
@@ -30,14 +31,13 @@ _workers_read = ContextVar("workers_read", default=False)
 class Opened(NamedTuple):
     parts: Source[Log]
     roles: Collection[str]  # those that the log has columns for
-    attrs: Mapping[Any, Any]  # as its frame would have them in memory
 
 
 def open_log(logs: Any, columns: Columns | None, horizon: int | None, keep: Collection[str]) -> Opened:
     """`logs` as checked parts. Of a file or a Dask frame, only the roles and columns in `keep` are read."""
     if isinstance(logs, pd.DataFrame):
         log = Log(logs, columns, horizon)
-        return Opened(InMemory(log), log.table.names, logs.attrs)
+        return Opened(InMemory(log), log.table.names)
     if hasattr(type(logs), "__dask_graph__") and hasattr(type(logs), "columns"):
         return _open_dask(logs, columns, horizon, keep)
     from ope_datasets.files import as_frame, list_files, read_logs
@@ -98,16 +98,21 @@ def _open_parquet(stored: ParquetLog, columns: Columns, horizon: int | None) -> 
         threads = 1 if "action" in names else 2
         pieces = Streamed(partial(parquet.read, stored.stretches), count, stored.rows, piece_rows, threads)
     pieces = gathered(pieces, units(names), stored.known(by_stretch=by_workers))
-    parts: Parts[Log] = Parts(pieces, lambda frame: Log(completed(columns, frame), None, horizon), head.attrs)
-    return Opened(parts, locate(completed(columns, head).columns), head.attrs)
+
+    def checked(frame: pd.DataFrame) -> Log:
+        return Log(completed(columns, frame), None, horizon, partial=True)
+
+    return Opened(Parts(pieces, checked, stored.offered), locate(completed(columns, head).columns))
 
 
 def _open_dask(frame: Any, columns: Columns | None, horizon: int | None, keep: Collection[str]) -> Opened:
     from ope.engines.graphs import checked, numbered
 
-    names = locate(frame.columns, columns)
-    needed = {*keep, *(name for role in names if role in keep or role in (columns or {}) for name in names[role])}
+    offered = [*frame.columns, *index_columns(frame._meta)]
+    names, header = locate(offered, columns), Header(offered)
+    needed = {header.find(name) for name in keep if name not in ROLES or name in offered}
+    needed.update(name for role in names if role in keep or role in map(role_of, columns or ()) for name in names[role])
+    if needed.intersection(index_columns(frame._meta)):
+        frame = frame.reset_index()
     pieces, known = numbered(frame[[name for name in frame.columns if name in needed]], units(names))
-    attrs = frame._meta.attrs | {"columns_in_file": list(frame.columns)}
-    parts: Parts[Log] = Parts(gathered(pieces, units(names), known), partial(checked, columns, horizon), attrs)
-    return Opened(parts, names, attrs)
+    return Opened(Parts(gathered(pieces, units(names), known), partial(checked, columns, horizon), offered), names)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
-from itertools import groupby
+from functools import partial
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,11 +14,21 @@ from pyarrow import parquet
 
 from ope.engines.keys import Unit
 from ope.engines.seams import Seam, Survey, find_seams
-from ope_datasets.files.arrow import ArrowColumns
-from ope_datasets.files.cells import NUMBERS, typed
-from ope_datasets.files.names import Request
-from ope_datasets.files.reading import joined, naming
-from ope_datasets.schema import Columns, LogError
+from ope_datasets.files import arrow, folders, restarts
+from ope_datasets.files.names import Choice, Request
+from ope_datasets.files.sheets import (
+    Sheet,
+    check_roles,
+    frame_of,
+    naming,
+    needs_text,
+    read_constants,
+    repeated,
+    text_in,
+)
+from ope_datasets.labels import as_text
+from ope_datasets.schema import Columns
+from ope_datasets.strings import TEXT, series_of
 
 PIECE_BYTES = 40 << 20  # of values once they are decoded; a piece may be half as large again
 _LEAST_ROW_BYTES = 40  # the workings on a row take room however few its columns
@@ -28,26 +39,28 @@ class File(NamedTuple):
     """How to read one file."""
 
     path: Path
-    columns: ArrowColumns
+    schema: pa.Schema
+    choice: Choice
+    constants: dict[str, pd.Series[Any]]  # our name → the value that the path gives it
     casts: dict[str, Any]  # our name → the type that the other files call for
-    offered: list[str]  # all its columns, for errors about a missing one
 
-    def head(self, schema: pa.Schema) -> pd.DataFrame:
-        """Its columns and `attrs`, with no rows."""
-        head = self.frame(schema.empty_table().select(self.columns.loaded), 0)
-        head.attrs = self.columns.attrs
-        return head
+    def sources(self, columns: list[str] | None = None) -> list[str]:
+        """The file's names for our `columns`, or for all. Rows are counted by reading a column, so there is one."""
+        every = arrow.sources(self.choice)
+        wanted = [name for ours, name in every.items() if not columns or ours.partition(" key ")[0] in columns]
+        return list(dict.fromkeys(wanted)) or list(every.values())[:1]
 
     def frame(self, table: pa.Table, start: int) -> pd.DataFrame:
         """`start` is the table's first row in the file."""
-        frame = self.columns.named(table, start)
-        for name in frame.columns.intersection(list(NUMBERS)):
-            if frame[name].dtype == "str" and frame[name].str.contains(",", regex=False).any():
-                # Whether 1.234 is a thousand depends on all the other cells, and these are not at hand.
-                raise LogError(f"Column {name!r} holds text with commas. In a log this large, store it as numbers.")
-        frame = typed(frame, labels_are_exact=True)
-        casts = {name: kind for name, kind in self.casts.items() if name in frame}
-        return frame.astype(casts) if casts else frame
+        columns = arrow.columns_of(table, self.choice)
+        columns |= {name: repeated(value, len(table)) for name, value in self.constants.items()}
+        choice = self.choice._replace(constants={})
+        sheet = Sheet(columns, len(table), choice, lambda row: start + row + 1, partial(text_in, table))
+        frame = frame_of([sheet], partial_log=True)
+        for name, kind in self.casts.items():
+            if name in frame:
+                frame[name] = series_of(as_text(frame[name])) if kind == TEXT else frame[name].astype(kind)
+        return frame
 
 
 class Stretch(NamedTuple):
@@ -71,10 +84,7 @@ class Stretch(NamedTuple):
 
     def read(self, stored: parquet.ParquetFile, columns: list[str] | None = None) -> Iterator[pd.DataFrame]:
         """Its `pieces`, each indexed by position in the log."""
-        names = list(
-            dict.fromkeys(name for ours, name in self.file.columns.stored.items() if not columns or ours in columns)
-        )
-        names = names or list(self.file.columns.stored.values())[:1]  # the rows are counted by reading some column
+        names = self.file.sources(columns)
         tables = _exactly(self.piece_rows, stored.iter_batches(self.piece_rows, self.groups, names))
         for done, table in zip(range(0, self.rows, self.piece_rows), tables, strict=True):
             table.validate()
@@ -87,24 +97,42 @@ class ParquetLog:
 
     def __init__(self, paths: list[Path], columns: Columns, keep: Collection[str]) -> None:
         self.stretches: list[Stretch] = []
-        self._files: list[tuple[File, pa.Schema]] = []
-        for path in paths:
+        self._files: list[File] = []
+        self._columns = columns
+        for path, constants in zip(paths, folders.constants(paths), strict=True):
             with naming(path), _open(path) as stored:
-                request = Request(columns, keep)
-                file = File(path, ArrowColumns.of(path, stored.schema_arrow, request), {}, request.offered)
+                choice = arrow.choose(stored.schema_arrow, Request(columns, keep, constants=constants))
                 if stored.metadata.num_rows:
-                    self._files.append((file, stored.schema_arrow))
+                    self._files.append(file := File(path, stored.schema_arrow, choice, {}, {}))
                     self.stretches += _stretches(file, stored.metadata, self.rows)
 
     def settle(self) -> pd.DataFrame:
         """Make the files' types agree, before any is read. Returns the log with no rows."""
-        heads = {file.path: file.head(schema) for file, schema in self._files}
-        head = joined([(str(path), head) for path, head in heads.items()])
-        for file, _ in self._files:
-            own = heads[file.path].dtypes
-            file.casts.update({str(name): kind for name, kind in head.dtypes.items() if own.get(name, kind) != kind})
-        head.attrs["columns_in_file"] = self._files[0][0].offered
-        return head
+        for file, constants in zip(self._files, read_constants([file.choice for file in self._files]), strict=True):
+            file.constants.update(constants)
+        heads = [file.frame(file.schema.empty_table().select(file.sources()), 0) for file in self._files]
+        check_roles([(file.path, head.columns) for file, head in zip(self._files, heads, strict=True)])
+        kinds = {}
+        for name in dict.fromkeys(chain.from_iterable(head.columns for head in heads)):
+            own = [head[name] for head in heads if name in head]
+            kinds[name] = TEXT if needs_text(name, [each.dtype for each in own]) else pd.concat(own).dtype
+        for file, head in zip(self._files, heads, strict=True):
+            file.casts.update({name: kinds[name] for name, kind in head.dtypes.items() if kind != kinds[name]})
+        if len(self._files) > 1 and "episode" in kinds:
+            self._refuse_restarts()
+        return pd.DataFrame({name: pd.Series(dtype=kind) for name, kind in kinds.items()})
+
+    def _refuse_restarts(self) -> None:
+        """By each file's first piece."""
+        openings = (each for each in self.stretches if each.start == 0)
+        firsts = ((each.file.path, next(read([each], ["episode", "step"]))) for each in openings)
+        first = next(firsts)
+        if restarts.is_open(self._columns, first[1].get("step")):
+            restarts.refuse_restarts(chain([first], firsts), self._columns)
+
+    @property
+    def offered(self) -> list[str]:
+        return self._files[0].choice.offered
 
     @property
     def rows(self) -> int:
@@ -117,8 +145,8 @@ class ParquetLog:
     def known(self, *, by_stretch: bool) -> dict[Unit, list[Seam] | None]:
         """The episodes' seams between pieces, or between stretches, if the statistics show that the labels ascend."""
         surveys = [each.episodes for each in self.stretches if each.episodes and (by_stretch or each.pieces == 1)]
-        usable = len(surveys) == len(self.stretches) and not any("episode" in file.casts for file, _ in self._files)
-        return {Unit("episode"): seams} if usable and (seams := find_seams(surveys)) is not None else {}
+        usable = len(surveys) == len(self.stretches) and not any("episode" in file.casts for file in self._files)
+        return {Unit(("episode",)): seams} if usable and (seams := find_seams(surveys)) is not None else {}
 
 
 def read(stretches: Iterable[Stretch], columns: list[str] | None = None) -> Iterator[pd.DataFrame]:
@@ -140,9 +168,9 @@ def _open(path: Path) -> parquet.ParquetFile:
 def _stretches(file: File, metadata: parquet.FileMetaData, position: int) -> Iterator[Stretch]:
     """Row groups, as many to a stretch as make a piece."""
     paths = [metadata.schema.column(leaf).path for leaf in range(metadata.num_columns)]
-    wanted = set(file.columns.stored.values())
+    wanted = set(file.sources())
     leaves = [leaf for leaf, path in enumerate(paths) if path in wanted or path.partition(".")[0] in wanted]
-    labels = paths.index(name) if (name := file.columns.stored.get("episode")) in paths else None
+    labels = paths.index(name) if (name := arrow.sources(file.choice).get("episode")) in paths else None
     filled = [group for group in range(metadata.num_row_groups) if metadata.row_group(group).num_rows]
     groups, start, rows, size = [], 0, 0, 0
     for group in filled:

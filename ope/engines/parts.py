@@ -60,15 +60,15 @@ class Parts(Source[Part]):
 
     pieces: Pieces
     check: Callable[[pd.DataFrame], Log]
-    attrs: dict[Any, Any]  # for each part's frame
+    offered: list[str]  # all the log's columns, for errors about a missing one
     steps: tuple[Callable[[Any], Any], ...] = ()
 
     def map(self, prepare: Callable[[Part], Prepared]) -> Source[Prepared]:
-        return Parts(self.pieces, self.check, self.attrs, (*self.steps, prepare))
+        return Parts(self.pieces, self.check, self.offered, (*self.steps, prepare))
 
     def reduce(self, summarize: Callable[[Part], Summary]) -> Summary:
         steps = (*self.steps, summarize)
-        outcome = self.pieces.reduce(partial(_attempt, self.check, self.attrs, steps, np.geterr()))
+        outcome = self.pieces.reduce(partial(_attempt, self.check, self.offered, steps, np.geterr()))
         if outcome is None:
             raise LogError("The log has no rows. It needs one row for each decision.")
         if outcome.fault:
@@ -121,7 +121,7 @@ class _Outcome:
 
 def _attempt(
     check: Callable[[pd.DataFrame], Log],
-    attrs: dict[Any, Any],
+    offered: list[str],
     steps: Sequence[Callable[[Any], Any]],
     errstate: Any,
     frame: pd.DataFrame,
@@ -129,7 +129,7 @@ def _attempt(
     if not len(frame):
         return None
     frame = frame.sort_index()
-    frame.attrs = attrs
+    frame.attrs = {"columns_in_file": offered}
     try:
         with np.errstate(**errstate):
             result = log = check(frame)

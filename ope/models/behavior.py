@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ope.arrays import Floats
 from ope.estimate import Finding
-from ope.models.labels import FOLDS, Vocabulary, check_folds, folds, is_discrete, seed_of
+from ope.models.labels import FOLDS, Folds, Vocabulary, check_folds, is_discrete, seed_of
 from ope.models.learners import fitted, matrix
 from ope.policies import TabularPolicy
 from ope_datasets.checks import Episodes
@@ -68,9 +68,11 @@ class FittedBehavior:
     """
 
     def __init__(self, table: Table, classifier: Any, seed: int, rival: FittedBehavior | None = None) -> None:
-        obs, action, fold = table.batch("obs"), table.batch("action"), folds(Episodes(table), seed)
+        obs, action, episodes = table.batch("obs"), table.batch("action"), Episodes(table)
+        self._folds = Folds(episodes, seed)
+        fold = self._folds.of_rows(episodes)
         check_folds(fold)
-        self._actions, self._seed, self._floor = Vocabulary(action), seed, 1 / (len(obs) + 1)
+        self._actions, self._floor = Vocabulary(action), 1 / (len(obs) + 1)
         self.actions, taken = self._actions.values, self._actions.positions(action)
         weight = table.numbers("sample_weight").values if "sample_weight" in table else None
         self._fits = [
@@ -97,23 +99,23 @@ class FittedBehavior:
 
     def probs(self, obs: ArrayLike) -> Floats:
         """The mean of the folds' fits."""
-        total: Floats = np.sum([np.maximum(fit(np.asarray(obs)), self._floor) for fit in self._fits], axis=0)
+        total: Floats = np.sum([np.maximum(fit(np.array(obs)), self._floor) for fit in self._fits], axis=0)
         return np.asarray(total / total.sum(axis=1, keepdims=True))
 
     def log_prob(self, obs: ArrayLike, action: ArrayLike) -> Floats:
         return self._of_taken(self.probs(obs), np.asarray(action))
 
-    def columns_of(self, action: ArrayLike, actions: int) -> Index:
-        return self._actions.positions(np.asarray(action))
+    @property
+    def action_labels(self) -> Any:
+        return self.actions if self.actions.ndim == 1 else pd.MultiIndex.from_arrays(list(self.actions.T))
 
     def sample(self, obs: ArrayLike, rng: Any) -> NDArray[Any]:
         return self.actions[TabularPolicy(self.probs).sample(obs, rng)]
 
     def held_out_log_prob(self, table: Table) -> Floats:
         """Of each logged action, by the fit that did not see its episode."""
-        return self._of_taken(
-            self._held_out(table.batch("obs"), folds(Episodes(table), self._seed)), table.batch("action")
-        )
+        fold = self._folds.of_rows(Episodes(table))
+        return self._of_taken(self._held_out(table.batch("obs"), fold), table.batch("action"))
 
     @property
     def findings(self) -> list[Finding]:

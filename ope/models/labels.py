@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ope_datasets.checks import Episodes
+from ope_datasets.labels import Labels
 from ope_datasets.ordering import Index
 from ope_datasets.schema import LogError
 
@@ -44,7 +46,11 @@ class Vocabulary:
             and 0 <= values.min(initial=0) <= values.max(initial=0) < len(self)
         ):
             return values
-        return self._index.get_indexer(_index(values))
+        return self._labels.find(values)
+
+    @cached_property
+    def _labels(self) -> Labels:
+        return Labels(self._index)
 
 
 def _index(values: NDArray[Any]) -> pd.Index[Any]:
@@ -62,18 +68,37 @@ def seed_of(rng: Any) -> int:
 def episode_hashes(episodes: Episodes, seed: int, by_cluster: bool = True) -> NDArray[np.uint64]:
     """A hash of the seed and of each episode's cluster, or else its own label. Folds are its remainders."""
     role = "cluster" if by_cluster and "cluster" in episodes.table else "episode"
-    labels = episodes.labels(np.arange(len(episodes)), role)
-    hashes = pd.util.hash_array(labels.astype(np.int64) if labels.dtype.kind in "iu" else labels, categorize=False)
-    return pd.util.hash_array(hashes + np.uint64(seed))
+    return pd.util.hash_array(pd.util.hash_array(episodes.keys(role)) + np.uint64(seed))
 
 
-def folds(episodes: Episodes, seed: int) -> Index:
-    """Each row's fold."""
-    fold = np.empty(len(episodes.table.frame), np.intp)
-    fold[episodes.rows(np.arange(len(fold)))] = np.repeat(
-        episode_hashes(episodes, seed) % FOLDS, np.diff(episodes.bounds)
-    )
-    return fold
+class Folds:
+    """The fold of each episode of the log that was fitted, for whichever frame, file or part it turns up in."""
+
+    def __init__(self, episodes: Episodes, seed: int) -> None:
+        keys, firsts = np.unique(episodes.keys(), return_index=True)
+        self._keys, self._folds = pd.Index(keys), (episode_hashes(episodes, seed) % FOLDS).astype(np.intp)[firsts]
+        self._seed, self._kind = seed, _kind_of_log(episodes)
+
+    def of_rows(self, episodes: Episodes) -> Index:
+        """No fit saw an episode that is new, so any fold will do for it."""
+        if {self._kind, _kind_of_log(episodes)} == {"rows", "episodes"}:
+            raise LogError(
+                "One of `fit_behavior` and this call takes each row for an episode and the other does not, so the "
+                "rows' held-out fits cannot be found. Give both the same `columns`."
+            )
+        known = self._keys.get_indexer(pd.Index(episodes.keys()))
+        folds = self._folds[known]
+        if (known < 0).any():
+            folds[known < 0] = (episode_hashes(episodes, self._seed) % FOLDS)[known < 0]
+        fold = np.empty(len(episodes.table.frame), np.intp)
+        fold[episodes.rows(np.arange(len(fold)))] = np.repeat(folds, np.diff(episodes.bounds))
+        return fold
+
+
+def _kind_of_log(episodes: Episodes) -> str:
+    if "episode" not in episodes.table:
+        return "rows"
+    return "episodes" if len(episodes) < len(episodes.table.frame) else "either"
 
 
 def check_folds(fold: Index) -> None:

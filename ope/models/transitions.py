@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ope.arrays import Floats
 from ope.models.labels import FOLDS, check_folds, episode_hashes
 from ope.models.learners import matrix
-from ope.targets import action_columns, batches, whole_distribution
+from ope.policies.distributions import batches, distribution
 from ope_datasets.checks import Log
 from ope_datasets.ordering import Index
 from ope_datasets.schema import LogError
@@ -42,15 +42,16 @@ class Transitions:
         self.moved = self.continues | ~stopped[episode]
 
         obs, action = (log.table.batch(role)[self.rows] for role in ("obs", "action"))
-        self.obs, self.discrete = _numbers(obs, "obs"), whole_distribution(target, obs[:1]) is not None
-        if self.discrete:
-            self.chances = np.concatenate([target.probs(obs[rows]) for rows in batches(len(obs))]).astype(float)
+        self.obs, whole = _numbers(obs, "obs"), distribution(target, obs)
+        self.discrete = whole is not None
+        if whole is not None:
+            self.chances = whole.probs
             one_hot = np.eye(self.chances.shape[1])
-            self.action = one_hot[action_columns(target, action, len(one_hot))]
+            self.action = one_hot[whole.columns(action)]
             self.choices = np.broadcast_to(one_hot, (len(obs), *one_hot.shape))
         else:
             rng = np.random.default_rng(seed)
-            draws = [np.concatenate([target.sample(obs[r], rng) for r in batches(len(obs))]) for _ in range(_DRAWS)]
+            draws = [_drawn(target, obs, rng) for _ in range(_DRAWS)]
             draws = draws[:1] if np.array_equal(draws[0], draws[1]) else draws
             self.action, self.choices = _numbers(action, "action"), np.stack([matrix(draw) for draw in draws], axis=1)
             self.chances = np.full((len(obs), len(draws)), 1 / len(draws))
@@ -58,6 +59,10 @@ class Transitions:
     def following(self, rows: Index) -> Index:
         """Each row's successor, or itself if it has none."""
         return np.asarray(rows + self.continues[rows])
+
+
+def _drawn(target: Any, obs: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
+    return np.concatenate([np.array(target.sample(obs[rows].copy(), rng)) for rows in batches(len(obs))])
 
 
 def _numbers(values: NDArray[Any], role: str) -> Floats:

@@ -109,6 +109,8 @@ class Gaussian:
 class Deterministic:
     """A policy that always takes the real-valued action `function(obs)`. It can be run, but it has no density."""
 
+    has_density = False
+
     def __init__(self, function: PerObservation) -> None:
         self.function = function
 
@@ -132,7 +134,7 @@ class Deterministic:
 
 def _per_row(source: PerObservation, obs: ArrayLike, name: str) -> Floats:
     obs = np.atleast_1d(obs)
-    values: Any = np.asarray(source(obs) if callable(source) else source, dtype=float)
+    values: Any = np.asarray(source(obs.copy()) if callable(source) else source, dtype=float)
     if not callable(source) or not values.ndim:
         values = np.broadcast_to(values, (len(obs), *values.shape))
     if len(values) != len(obs) or values.ndim > 2:
@@ -142,7 +144,7 @@ def _per_row(source: PerObservation, obs: ArrayLike, name: str) -> Floats:
         )
     if not np.isfinite(values).all():
         raise ValueError(f"The policy's {name} must be finite, but it holds {values[~np.isfinite(values)][0]}.")
-    return np.asarray(values)
+    return np.array(values) if callable(source) else np.asarray(values)  # a function may reuse its output
 
 
 def _columns(values: Floats) -> Floats:

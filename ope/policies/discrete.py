@@ -10,6 +10,8 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from ope.policies.protocol import Floats, PerObservation, Seed
+from ope_datasets.labels import Labels
+from ope_datasets.schema import LogError
 
 SUM_TOLERANCE = 1e-5  # above the rounding of a float32 softmax
 
@@ -19,17 +21,19 @@ class DiscretePolicy:
 
     The numbers come from a function of a batch of observations, or from a table: observations × actions, with one more
     axis for each further part of a tuple observation, or a single row that serves every observation. A DataFrame's
-    index holds the observations' labels, and its columns, like a Series' index, the actions'. `obs_start` and
-    `action_start` are the table's first observation and action.
+    index holds the observations' labels, and its columns, like a Series' index, the actions'. Labels are matched by
+    value. Without them, `obs_start` and `action_start` are the table's first observation and action.
     """
 
     def __init__(self, numbers: PerObservation, *, obs_start: int = 0, action_start: int = 0) -> None:
-        self.obs_start, self.action_start = int(obs_start), int(action_start)
+        self.obs_start: Any = int(obs_start)
+        self.action_start = int(action_start)
         self._function = numbers if callable(numbers) else None
-        self._labels = numbers.index if isinstance(numbers, pd.DataFrame) else None
-        self.action_labels: pd.Index[Any] | None = None
+        self._observations: Labels | None = None
+        self._actions: Labels | None = None
+        numbers = _as_pandas(numbers)
         if isinstance(numbers, pd.DataFrame):
-            numbers = self._by_action(numbers)
+            self._observations, numbers = Labels(numbers.index), self._by_action(numbers)
         elif isinstance(numbers, pd.Series):
             numbers = self._by_action(numbers.to_frame().T).iloc[0]
         if not callable(numbers):
@@ -41,18 +45,20 @@ class DiscretePolicy:
     @property
     def table(self) -> Floats | None:
         """The probabilities of a policy whose observations are positions in a table; otherwise None."""
-        return self._table if self._function is None and self._labels is None else None
+        return self._table if self._function is None and self._observations is None else None
+
+    @property
+    def action_labels(self) -> pd.Index[Any] | None:
+        """The action of each column of `probs`, if the policy has labels. A function shows them once it is called."""
+        return None if self._actions is None else self._actions.index
 
     @property
     def samples_from_probs(self) -> bool:
         """Whether `collect` may draw from `probs` itself, which is faster: so unless a subclass samples its own way."""
         return type(self).sample is DiscretePolicy.sample
 
-    def counted_from(self, obs_start: int = 0, action_start: int = 0) -> Self:
-        """This policy for Discrete spaces with these starts, unless it was given starts of its own.
-
-        `collect` notes such starts in `logs.attrs`.
-        """
+    def counted_from(self, obs_start: int | tuple[int, ...] = 0, action_start: int = 0) -> Self:
+        """This policy for Discrete spaces with these starts, unless it has labels or starts of its own."""
         moved = copy(self)
         moved.obs_start, moved.action_start = self.obs_start or obs_start, self.action_start or action_start
         return moved
@@ -84,28 +90,29 @@ class DiscretePolicy:
 
     def columns_of(self, action: ArrayLike, actions: int) -> NDArray[np.intp]:
         """Each action's column in `probs`, which has so many `actions`."""
-        given = np.asarray(action).ravel()
-        if self.action_labels is None or (given.dtype.kind in "biuf" and not self.action_labels.isin(given).any()):
-            return _positions(given, "action", self.action_start, actions)
-        columns = self.action_labels.get_indexer(pd.Index(given))
-        if (columns < 0).any():
-            raise ValueError(f"The policy has no column for the action {given[columns < 0].tolist()[0]!r}.")
-        return columns
+        return action_columns(action, self._actions, self.action_start, actions)
 
     def _by_action(self, frame: pd.DataFrame) -> pd.DataFrame:
         """With its columns always in one order: whole numbers ascending, and other labels as first seen."""
-        if self.action_labels is None and pd.api.types.is_integer_dtype(frame.columns):
-            self.action_start = int(frame.columns.min())
-            return frame.reindex(columns=range(self.action_start, int(frame.columns.max()) + 1))
-        self.action_labels = frame.columns if self.action_labels is None else self.action_labels
-        return frame.reindex(columns=self.action_labels)
+        own = Labels(frame.columns)
+        if self._actions is None:
+            are_whole = pd.api.types.is_integer_dtype(own.index)
+            self._actions = Labels(own.index.sort_values()) if are_whole else own
+            self.action_start = int(own.index.min()) if are_whole and len(own) else 0
+        columns = own.find(self._actions.index)
+        if len(own) != len(columns) or (columns < 0).any():
+            raise ValueError(
+                f"The policy's function returned the actions {self._actions.index.tolist()[:10]} at first, and then "
+                f"{own.index.tolist()[:10]}. Give every action a column each time."
+            )
+        return frame.iloc[:, columns]
 
-    def sample(self, obs: ArrayLike, rng: Seed) -> NDArray[np.intp]:
+    def sample(self, obs: ArrayLike, rng: Seed) -> NDArray[Any]:
         """One action for each row."""
         cumulative = self.probs(obs).cumsum(axis=1)
         draws = np.random.default_rng(rng).random((len(cumulative), 1)) * cumulative[:, -1:]
         chosen: NDArray[np.intp] = (cumulative > draws).argmax(axis=1)
-        return chosen + self.action_start
+        return chosen + self.action_start if self._actions is None else self._actions.index.to_numpy()[chosen]
 
     def __repr__(self) -> str:
         source = self._function or " × ".join(map(str, self._table.shape)) + " table"
@@ -120,9 +127,12 @@ class DiscretePolicy:
 
     def _call(self, obs: ArrayLike) -> Floats:
         assert self._function is not None
-        obs = np.asarray(obs)
-        found = self._function(obs)
-        numbers = np.asarray(self._by_action(found) if isinstance(found, pd.DataFrame) else found, dtype=float)
+        obs = np.array(obs)  # copies go in and come out, since the function may change one or reuse the other
+        found = _as_pandas(self._function(obs))
+        classes = getattr(getattr(self._function, "__self__", None), "classes_", None)  # as of a `predict_proba`
+        if classes is not None and np.shape(found)[1:] == np.shape(classes) and list(classes) != [*range(len(classes))]:
+            found = pd.DataFrame(np.asarray(found), columns=classes)
+        numbers = np.array(self._by_action(found) if isinstance(found, pd.DataFrame) else np.asarray(found), float)
         if numbers.ndim != 2 or len(numbers) != len(obs):
             raise ValueError(
                 f"Given {len(obs)} observations, the policy's function returned shape {numbers.shape}. "
@@ -135,18 +145,16 @@ class DiscretePolicy:
         obs, sizes = np.atleast_1d(obs), self._table.shape[:-1]
         if not sizes:
             return np.zeros(len(obs), dtype=np.intp)
-        if self._labels is not None:
-            rows = self._labels.get_indexer(pd.Index(obs) if obs.ndim == 1 else pd.MultiIndex.from_arrays(list(obs.T)))
-            if (rows < 0).any():
-                raise ValueError(f"The policy's table has no row for the observation {obs[rows < 0].tolist()[0]!r}.")
-            return rows
+        if self._observations is not None:
+            return _found(self._observations, obs, "row for the observation")
         parts = obs[None] if obs.ndim == 1 else obs.T
         if len(parts) != len(sizes):
             raise ValueError(
                 f"Each observation has {len(parts)} part(s), but the policy's table, of shape {self._table.shape}, is "
                 f"indexed by {len(sizes)}. Give it one axis for each part and one for actions, or give a function."
             )
-        indices = [_positions(part, "obs", self.obs_start, size) for part, size in zip(parts, sizes, strict=True)]
+        starts = np.broadcast_to(self.obs_start, len(sizes)).tolist()
+        indices = [_positions(part, "obs", *axis) for part, *axis in zip(parts, starts, sizes, strict=True)]
         return indices[0] if len(sizes) == 1 else np.ravel_multi_index(indices, sizes)
 
 
@@ -168,7 +176,10 @@ class TabularPolicy(DiscretePolicy):
 
 
 class EpsilonGreedy(DiscretePolicy):
-    """π(a|s) = ε / actions, plus 1 − ε shared equally among the actions with the highest q(s, a)."""
+    """π(a|s) = ε / actions, plus 1 − ε shared equally among the actions with the highest q(s, a).
+
+    A value of −inf rules an action out, and ε is then shared among the others.
+    """
 
     def __init__(self, q: PerObservation, epsilon: float = 0.0, *, obs_start: int = 0, action_start: int = 0) -> None:
         if not 0 <= epsilon <= 1:
@@ -178,8 +189,9 @@ class EpsilonGreedy(DiscretePolicy):
 
     def _probs(self, numbers: Floats) -> Floats:
         best = numbers == _highest(numbers)
-        greedy = best / best.sum(axis=-1, keepdims=True)
-        return np.asarray((1 - self.epsilon) * greedy + self.epsilon / numbers.shape[-1])
+        allowed = numbers > -np.inf
+        exploring = self.epsilon * allowed / (numbers.shape[-1] if allowed.all() else allowed.sum(-1, keepdims=True))
+        return np.asarray((1 - self.epsilon) * (best / best.sum(axis=-1, keepdims=True)) + exploring)
 
 
 class Softmax(DiscretePolicy):
@@ -201,6 +213,15 @@ class Softmax(DiscretePolicy):
     def _log_probs(self, numbers: Floats) -> Floats:
         logits = (numbers - _highest(numbers)) / self.temperature
         return np.asarray(logits - np.log(np.exp(logits).sum(axis=-1, keepdims=True)))
+
+
+def _as_pandas(numbers: Any) -> Any:
+    """A Polars or Arrow table has labels for its columns too."""
+    if hasattr(type(numbers), "__arrow_c_stream__") and hasattr(type(numbers), "columns"):
+        from ope_datasets.files import as_frame
+
+        return as_frame(numbers)
+    return numbers
 
 
 def _as_table(numbers: Any) -> Floats:
@@ -229,18 +250,36 @@ def _bad_row(numbers: Floats, wrong: NDArray[np.bool_], rule: str) -> ValueError
     return ValueError(f"Row {', '.join(map(str, place)) or 0} of the policy is {row}. {rule}")
 
 
-def _positions(values: ArrayLike, role: str, start: int, size: int) -> NDArray[np.intp]:
+def action_columns(action: ArrayLike, labels: Labels | None, start: int, actions: int) -> NDArray[np.intp]:
+    """Each action's column: by its label if the policy has labels, and only otherwise by its distance from `start`."""
+    given = np.asarray(action)
+    if labels is None:
+        return _positions(given.ravel(), "action", start, actions)
+    return _found(labels, given if labels.index.nlevels > 1 else given.ravel(), "column for the action")
+
+
+def _found(labels: Labels, values: NDArray[Any], what: str) -> NDArray[np.intp]:
+    positions = labels.find(values)
+    if (positions < 0).any():
+        listed = ", ".join(map(repr, labels.index[:6].tolist())) + ", ..." * (len(labels) > 6)
+        raise LogError(
+            f"The policy has no {what} {values[positions < 0][:1].tolist()[0]!r}. Its labels are {listed}. "
+            "Label it as the log is or, to have it read by position, give it as an array with no labels."
+        )
+    return positions
+
+
+def _positions(values: NDArray[Any], role: str, start: int, size: int) -> NDArray[np.intp]:
     """`values − start`, checked to be whole numbers from 0 to `size` − 1."""
-    given = np.asarray(values).ravel()
-    numbers: Any = given if given.dtype.kind in "biuf" else pd.to_numeric(pd.Series(given), errors="coerce").to_numpy()
-    whole = numbers.dtype.kind in "biu"
-    if len(given) and not (whole and start <= int(numbers.min()) and int(numbers.max()) < start + size):
-        outside = ~np.isin(numbers, np.arange(start, start + size))
-        if outside.any():
-            raise ValueError(
-                f"The {'observation' if role == 'obs' else role} {given[outside].tolist()[0]!r} is outside the "
-                f"policy, which covers the whole numbers {start} to {start + size - 1}. "
-                f"If yours start at another number, give the policy `{role}_start`; for labels, use a DataFrame."
-            )
-    positions: NDArray[np.intp] = numbers.astype(np.intp, copy=False)
-    return positions - start if start else positions
+    are_whole = values.dtype.kind in "biu"
+    if not len(values) or (are_whole and start <= int(values.min()) <= int(values.max()) < start + size):
+        positions = values.astype(np.intp, copy=False)
+        return positions - start if start else positions
+    positions = Labels(pd.RangeIndex(start, start + size)).find(values)
+    if (positions < 0).any():
+        raise LogError(
+            f"The {'observation' if role == 'obs' else role} {values[positions < 0][:1].tolist()[0]!r} is outside the "
+            f"policy, which covers the whole numbers {start} to {start + size - 1}. "
+            f"If yours start at another number, give the policy `{role}_start`; for labels, use a DataFrame."
+        )
+    return positions

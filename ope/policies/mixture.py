@@ -6,9 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from ope.policies.discrete import SUM_TOLERANCE, TabularPolicy
+from ope.policies.distributions import distribution
 from ope.policies.protocol import Floats, Policy, Seed
 
 
@@ -25,22 +27,44 @@ class Mixture:
         if shares.shape != (count,) or (shares < 0).any() or not abs(shares.sum() - 1) <= SUM_TOLERANCE:
             raise ValueError(f"Give a weight to each of the {count} policies, at least 0 and summing to 1: {shares}.")
         self.weights = shares / shares.sum()
-        starts = {getattr(part, "action_start", 0) for part in self.policies}
+        unlabelled = [part for part in self.policies if getattr(part, "action_labels", None) is None]
+        starts = {getattr(part, "action_start", 0) for part in unlabelled or self.policies[:1]}
         if len(starts) > 1:
             raise ValueError(f"The policies of a mixture share their actions, but these start at {sorted(starts)}.")
         self.action_start: int = starts.pop()
+        self.action_labels: pd.Index[Any] | None = getattr(self.policies[0], "action_labels", None)
         self.samples_from_probs = all(getattr(part, "samples_from_probs", False) for part in self.policies)
 
     @property
     def probs(self) -> Callable[[ArrayLike], Floats]:
         """`probs(obs)`, the probability of every action. The mixture has it only if all its policies do."""
-        methods = [part.probs for part in self.policies]
-        return lambda obs: np.tensordot(self.weights, [method(obs) for method in methods], axes=1)
+        if not all(hasattr(part, "probs") for part in self.policies):
+            raise AttributeError("A mixture has `probs` only if all its policies do.")
+        return self._probs
+
+    def _probs(self, obs: ArrayLike) -> Floats:
+        """The columns are in the order of the first policy's."""
+        parts = [found for part in self.policies if (found := distribution(part, np.atleast_1d(obs))) is not None]
+        if len(parts) < len(self.policies):
+            raise NotImplementedError("A mixture has `probs` only if all its policies do.")
+        first = parts[0]
+        if any(part.labels or part.probs.shape != first.probs.shape for part in parts):
+            actions = first.actions
+            for own in (part.actions for part in parts):
+                if len(own) != len(actions) or (own.find(actions.index) < 0).any():
+                    raise ValueError(
+                        f"The policies of a mixture share their actions, but one has {actions.index.tolist()[:10]} "
+                        f"and another {own.index.tolist()[:10]}. Give an action that one never takes probability 0."
+                    )
+            self.action_labels = actions.index
+            return np.tensordot(self.weights, [part.over(actions) for part in parts], axes=1)
+        return np.tensordot(self.weights, [part.probs for part in parts], axes=1)
 
     def log_prob(self, obs: ArrayLike, action: ArrayLike) -> Floats:
         """The log-probability, or log-density, of each row's action: (rows,)."""
         with np.errstate(divide="ignore"):
-            terms = np.log(self.weights)[:, None] + [part.log_prob(obs, action) for part in self.policies]
+            own = [np.array(part.log_prob(np.array(obs), np.array(action))) for part in self.policies]
+            terms = np.log(self.weights)[:, None] + own
         # Where one policy clips an action to a bound, its mass there outweighs any density that another has.
         masses = np.zeros(terms.shape)
         for index, part in enumerate(self.policies):
@@ -52,7 +76,7 @@ class Mixture:
     def sample(self, obs: ArrayLike, rng: Seed) -> NDArray[Any]:
         """One action for each row."""
         rng = np.random.default_rng(rng)
-        offers = [np.asarray(part.sample(obs, rng)) for part in self.policies]
+        offers = [np.array(part.sample(np.array(obs), rng)) for part in self.policies]
         shape = max((offer.shape for offer in offers), key=len)
         chosen = rng.choice(len(offers), size=shape[0], p=self.weights)
         return np.asarray(np.stack([offer.reshape(shape) for offer in offers])[chosen, np.arange(shape[0])])

@@ -17,8 +17,8 @@ class Policy(Protocol):
     """Anything with a batched `log_prob`. A batch is (rows,) for labels and numbers, (rows, size) for vectors.
 
     Where it can, a policy also has `sample(obs, rng)`, which `collect` needs, and `probs(obs)`, of shape
-    (rows, actions), which models and the test of support need. Column 0 of `probs` is the action `action_start`, or
-    action 0 if there is no such attribute.
+    (rows, actions), which models and the test of support need. The columns of `probs` are the actions in
+    `action_labels` or, with no such attribute, the whole numbers from `action_start` or from 0.
     """
 
     def log_prob(self, obs: Any, action: Any, /) -> Floats:

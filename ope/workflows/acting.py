@@ -9,7 +9,8 @@ from gymnasium.spaces import Box, Discrete
 
 from ope.policies import Gaussian, TabularPolicy
 from ope.targets import as_policy, placed
-from ope_datasets.spaces import spaces_of, starts_of
+from ope_datasets.spaces import spaces_of
+from ope_datasets.starts import Starts
 from ope_envs.exact import default_policies
 
 TILT = 0.2  # how far a blind target strays from its behavior policy
@@ -21,7 +22,7 @@ def fitted_to(env: Any, given: Any) -> Any:
         raise ValueError(
             f"To act in an environment, a policy is a table, a function or a policy object, not {given!r}."
         )
-    return as_policy(placed(given, starts_of(env)))
+    return placed(given, Starts.of(*map(str, spaces_of(env))))
 
 
 def behavior_and_target(env: Any, behavior: Any = None, target: Any = None) -> tuple[Any, Any]:

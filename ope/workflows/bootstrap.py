@@ -8,6 +8,7 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from ope.arrays import LOG_ZERO, Floats
@@ -17,6 +18,7 @@ from ope.estimate import Estimate
 from ope.settings import IMPORTANCE
 from ope.targets import Target
 from ope.workflows.episodes import Episodes, labels, plain_study, warn_if_unreliable, weigh_episodes, weighing_of
+from ope_datasets.labels import keys
 
 _CELLS = 1 << 22  # resamples × episodes drawn at a time
 _MOST_RESAMPLES = 1_000_000
@@ -95,9 +97,8 @@ def _joined(parts: list[list[_Slab]]) -> list[_Slab]:
 
 
 def _units(episodes: Episodes) -> NDArray[np.intp]:
-    """Each episode's unit, numbered in the order of the labels so that the order of the rows changes nothing."""
-    names = episodes.extras["labels"]
-    places = np.argsort(np.argsort(names.astype(str) if names.dtype == object else names, kind="stable"))
+    """Each episode's unit, numbered in the order of the labels' keys so that the order of the rows changes nothing."""
+    places = np.argsort(np.argsort(keys(pd.Series(episodes.extras["labels"])), kind="stable"))
     if episodes.clusters is None:
         return places
     firsts = np.full(episodes.clusters.max() + 1, len(places))

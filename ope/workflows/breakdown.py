@@ -13,6 +13,7 @@ from ope.settings import Settings
 from ope.study import Study
 from ope.targets import Target
 from ope.workflows.rank import standing
+from ope_datasets.labels import factorized
 from ope_datasets.schema import Columns
 from ope_datasets.table import Table
 
@@ -34,12 +35,12 @@ def breakdown(logs: Any, target: Target = None, *, by: str, **options: Any) -> p
         `worse` allowing for the number of groups, and the codes of the group's `findings`.
     """
     settings = Settings(**options)
-    renamed = {yours: ours for ours, yours in (settings.columns or {}).items() if yours}
+    renamed = {yours: ours for ours, yours in (settings.columns or {}).items() if isinstance(yours, str)}
 
     def split(part: Logged) -> tuple[dict[Any, list[pd.DataFrame]], list[Columns]]:
         table = part.layout.log.table
         name = _column(table, by, renamed.get(by, by))
-        codes, groups = pd.factorize(table.series(name))
+        codes, groups = factorized(table.series(name))
         if codes.min() < 0:
             raise table.refusal(codes < 0, name, "Every episode needs a group: fill it in.")
         part.layout.log.constant(name, codes)
@@ -61,10 +62,10 @@ def breakdown(logs: Any, target: Target = None, *, by: str, **options: Any) -> p
     return Frame(table.sort_index(key=(lambda index: index.map(str)) if "mixed" in table.index.inferred_type else None))
 
 
-def _column(table: Table, by: str, role: str) -> str:
+def _column(table: Table, by: str, role: str) -> Any:
     """A file's columns are read under our names, and a frame's keep theirs."""
-    if by in table.header:
-        return by
+    if (name := table.find(by)) is not None:
+        return name
     if role in table:
         return table.name(role)
-    raise ValueError(f"The log has no column {by!r} to break it down by. Check the name's spelling and case.")
+    raise ValueError(f"The log has no column {by!r} to break it down by. Check the name's spelling.")

@@ -17,7 +17,8 @@ from ope.settings import Settings
 from ope.workflows import scores
 from ope.workflows.acting import behavior_and_target, fitted_to
 from ope.workflows.trials import Estimator, Experiment, Trial, run_all
-from ope_datasets.collection import check_count, make
+from ope_datasets.arguments import check_count
+from ope_datasets.collection import make
 from ope_envs.exact import NoExactValue, dynamics, exact_value
 
 SIZES = (32, 128, 512, 2048)
@@ -119,7 +120,7 @@ def compare(
     keys = [key for key in ("target", "horizon", "clip", "episodes", "estimator") if not unset.get(key)]
     runs = runs.drop(columns=[key for key in unset if unset[key]])
     if "clip" in runs:
-        runs["clip"] = runs["clip"].astype(object).fillna(np.inf).infer_objects()
+        runs["clip"] = [np.inf if pd.isna(cap) else cap for cap in runs["clip"]]
     selection = None
     if len(targets) > 1:
         selection = _scored(runs.assign(better=runs.get("better", np.nan)), keys[1:], scores.selection)
@@ -170,8 +171,7 @@ def _truths(experiment: Experiment, env: Any, horizons: list[Any], rollouts: int
             return exact_value(env, policy, gamma=gamma, horizon=horizon), 0.0
         except NoExactValue:
             if hasattr(policy, "sample") and not getattr(policy, "samples_from_probs", False):
-                # Returns need no probabilities, and a deterministic policy has none.
-                policy = SimpleNamespace(sample=policy.sample, log_prob=lambda obs, _: np.zeros(len(obs)))
+                policy = SimpleNamespace(sample=policy.sample, has_density=False)  # returns need no probabilities
             logs = experiment.logs(policy, rollouts, horizon, 1)
         returns = (logs["reward"] * float(gamma) ** logs["step"]).groupby(logs["episode"]).sum()
         return scores.mean_and_error(returns.to_numpy())

@@ -12,14 +12,16 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from ope.arrays import Floats, reciprocal
 from ope.engines import open_log
 from ope.models.labels import Vocabulary, is_discrete
 from ope.policies import TabularPolicy
+from ope.policies.distributions import distribution
 from ope.settings import Settings
-from ope.targets import Target, as_policy, whole_distribution
+from ope.targets import Target, placed
 from ope_datasets.checks import Log
 from ope_datasets.schema import ROLES, LogError
 
@@ -37,34 +39,36 @@ def design_behavior(logs: Any, target: Target, *, defensive: float = 0.1, **opti
         raise ValueError(
             f"`defensive` is the target's share, above 0 so that support is kept and at most 1: {defensive}."
         )
-    settings, policy = Settings(**options), as_policy(target)
-    parts = open_log(logs, settings.columns, settings.horizon, ROLES).parts.reduce(lambda log: [_rows(log)])
+    settings = Settings(**options)
+    source = open_log(logs, settings.columns, settings.horizon, ROLES).parts
+    parts, starts = zip(*source.reduce(lambda log: [(_rows(log), log.table.starts)]), strict=True)
+    policy = placed(target, starts[0])
     rows = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     if not is_discrete(rows["obs"]):
         raise LogError("Designing a policy needs discrete observations, and these are measurements. Bin them first.")
     states = Vocabulary(rows["obs"])
-    if (wanted := whole_distribution(policy, states.values)) is None:
+    if (whole := distribution(policy, states.values)) is None:
         raise ValueError(
             "`target` must give every action's probability: a table, a function, or a policy with `probs`."
         )
-    policy.log_prob(rows["obs"][:1].repeat(len(taken := np.unique(rows["action"])), axis=0), taken)  # refuses strangers
-    first_action = getattr(policy, "action_start", 0)
-    model = _Model(
-        rows, states.positions(rows["obs"]), rows["action"].astype(np.intp) - first_action, wanted, settings.gamma
-    )
+    wanted = whole.probs
+    model = _Model(rows, states.positions(rows["obs"]), whole.columns(rows["action"]), wanted, settings.gamma)
 
     roots = model.roots()
     shares = defensive + (1 - defensive) * np.array([0, 0.25, 0.5, 0.75, 1])
     share = min(shares, key=lambda share: model.second_moment(_leaning(wanted, roots, share)))
     roots = np.vstack([roots, np.ones(wanted.shape[1])])  # position −1 is an observation that the pilot lacks
 
-    def designed(obs: NDArray[Any]) -> Floats:
-        return _leaning(np.asarray(policy.probs(obs), dtype=float), roots[states.positions(obs)], share)
+    def designed(obs: NDArray[Any]) -> Any:
+        here = distribution(policy, obs)
+        assert here is not None
+        probs = _leaning(here.over(whole.labels) if whole.labels else here.probs, roots[states.positions(obs)], share)
+        return pd.DataFrame(probs, columns=whole.labels.index) if whole.labels else probs
 
     table, first_obs = getattr(policy, "table", None), getattr(policy, "obs_start", 0)
     if table is None or table.ndim != 2:
-        return TabularPolicy(designed, action_start=first_action)
-    return TabularPolicy(designed(np.arange(len(table)) + first_obs), obs_start=first_obs, action_start=first_action)
+        return TabularPolicy(designed, action_start=whole.start)
+    return TabularPolicy(designed(np.arange(len(table)) + first_obs), obs_start=first_obs, action_start=whole.start)
 
 
 def _leaning(target: Floats, roots: Floats, share: float) -> Floats:

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import math
+import os
 import random
 import re
 import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from ope.analysis import Analysis
 from ope.estimate import Estimate, Finding, ReliabilityWarning
 from ope.estimators.result import Result
+from ope.policies.discrete import SUM_TOLERANCE
 from ope.report import Report
 from ope.report.plots import BLUE, GREY, VERDICTS, new_axes
 from ope.settings import Settings
@@ -23,6 +27,7 @@ from ope.study import Study
 from ope.targets import Target
 
 _FIGURES = ("value", "low", "high", "stderr", "gain", "gain_low", "gain_high", "ess", "mean_weight", "max_weight_share")
+_BY_ROW = "the probabilities given"
 _FLAGS = ("reliable", "drifted", "is_best")
 
 
@@ -46,8 +51,8 @@ class Monitor:
     """
 
     def __init__(self, logs: Any, **options: Any) -> None:
-        # The shallow copy is copy-on-write: it keeps later edits to the user's frame from the checked one.
-        self._study = Study(logs.copy(deep=False) if isinstance(logs, pd.DataFrame) else logs, Settings(**options))
+        self._logs = logs
+        self._study = Study(logs.copy() if isinstance(logs, pd.DataFrame) else logs, Settings(**options))
         self._rows: list[dict[str, Any]] = []
         self._leader: tuple[float, Result] | None = None
         self._behavior = math.nan
@@ -58,6 +63,9 @@ class Monitor:
 
     def update(self, policy: Target, step: float | None = None) -> dict[str, float]:
         """Score one checkpoint, as flat floats for any logger. `step` defaults to the number of earlier updates.
+
+        `policy` is a target of `evaluate`, or an array with each row's probability of its logged action. A column or
+        an array is scored on the log as it is now; anything else, on the log as it was at the start.
 
         Warns:
             ReliabilityWarning: When the policy moves out of the log's reach, or its numbers stop being finite.
@@ -125,7 +133,7 @@ class Monitor:
     def _evaluate(self, policy: Target) -> Result | None:
         try:
             with _random_state_kept():
-                analysis = self._study.run({"target": policy})["target"]
+                analysis = self._analysis(policy)
         except ValueError as error:
             # A mistake in the setup shows at the first checkpoint, and is raised. Divergence must not end the run.
             if (isinstance(policy, str) or not self._looks) and not re.search(r"\b(nan|inf)\b", str(error)):
@@ -137,12 +145,39 @@ class Monitor:
         self._behavior, self._looks = analysis.behavior.value, self._looks + 1
         return analysis.best
 
+    def _analysis(self, policy: Target) -> Analysis:
+        logs, settings = self._logs, self._study.settings
+        if _is_by_row(policy):
+            logs, settings = _with_probabilities(logs, policy, settings)
+            policy = _BY_ROW
+        is_column = policy is None or isinstance(policy, str)
+        return (Study(logs, settings, [policy]) if is_column else self._study).run({"target": policy})["target"]
+
     def _figures(self) -> tuple[float, ...]:
         if self.report is None:
             return (math.nan,) * len(_FIGURES)
         best, gain, weights = self.report.best, self.report.gain, self.report.diagnostics
         estimates = best.value, best.low, best.high, best.stderr, gain.value, gain.low, gain.high
         return *estimates, weights.ess, weights.mean_weight, weights.max_weight_share
+
+
+def _is_by_row(policy: Any) -> bool:
+    """A row of numbers that sums to 1 is a policy that ignores the observation."""
+    is_row = getattr(policy, "ndim", None) == 1 or (isinstance(policy, list) and np.ndim(policy) == 1)
+    return bool(is_row and SUM_TOLERANCE < abs(np.asarray(policy, dtype=float).sum() - 1) < np.inf)
+
+
+def _with_probabilities(logs: Any, by_row: Any, settings: Settings) -> tuple[pd.DataFrame, Settings]:
+    from ope_datasets.files import as_frame, read_logs
+
+    if isinstance(logs, str | os.PathLike | list | tuple):
+        logs, settings = read_logs(logs, columns=settings.columns), replace(settings, columns=None)
+    if len(frame := as_frame(logs)) != len(by_row):
+        raise ValueError(
+            f"The policy is {len(by_row):,} numbers that do not sum to 1, and the log has {len(frame):,} rows. "
+            "Give a probability for each action, or one for each row."
+        )
+    return frame.assign(**{_BY_ROW: by_row if isinstance(by_row, pd.Series) else np.asarray(by_row)}), settings
 
 
 def _shade(ax: Any, history: pd.DataFrame, label: str) -> None:

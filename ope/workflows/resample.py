@@ -13,7 +13,7 @@ from ope.sampling.resampling import resample
 from ope.targets import Target
 from ope.workflows.episodes import plain_study, warn_if_unreliable, weigh_episodes, weighing_of
 from ope_datasets.ordering import Index
-from ope_datasets.schema import ROLES
+from ope_datasets.schema import IDS, is_ours, our_names
 from ope_datasets.table import Table
 
 
@@ -69,9 +69,10 @@ def _copies(part: Logged, target: Target, chosen: Index) -> pd.DataFrame:
 
 def _with_our_names(table: Table) -> pd.DataFrame:
     ours = {
-        name: role if name == (table.columns.get(role) or role) else f"{role}_{position}"
+        own: table.labels(role) if role in IDS else table.series(name)
         for role, names in table.names.items()
-        for position, name in enumerate(names)
+        for own, name in zip([role] if role in IDS else our_names(role, names), names, strict=False)
     }
-    displaced = [name for name in table.header if name not in ours and (name in ROLES or name in ours.values())]
-    return table.frame.drop(columns=displaced).rename(columns=ours)
+    used = {name for role, names in table.names.items() if role not in IDS or len(names) == 1 for name in names}
+    others = {name: table.series(name) for name in table.header if name not in used and not is_ours(name)}
+    return pd.DataFrame({name: column.array for name, column in (ours | others).items()}, copy=False)

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from ope.arrays import Floats
 from ope.engines import open_log
 from ope.estimate import Finding
+from ope.policies.distributions import Distribution, distribution
 from ope.report.text import listed, wrap
-from ope.targets import Target, action_probabilities, as_policy, observations, whole_distribution
+from ope.targets import Target, action_probabilities, as_policy, observations, policy_for
 from ope_datasets.checks import Log, probabilities
 from ope_datasets.schema import ROLES, Columns
-from ope_datasets.table import as_numbers
 
 _SAMPLE = 2048  # rows on which each cause is tried
 _MOST_FITTED = 64  # constants, when the statistics of a normalization are searched for
@@ -62,13 +62,14 @@ def self_test(logs: Any, policy: Target, *, tolerance: float = 1e-4, columns: Co
         raise ValueError(f"`policy` must be a table, a function or a policy, not {policy!r}.")
     if not tolerance > 0:
         raise ValueError(f"`tolerance` must be above 0, not {tolerance}.")
-    return open_log(logs, columns, None, ROLES).parts.reduce(lambda log: _test(log, as_policy(policy), tolerance))
+    parts = open_log(logs, columns, None, ROLES).parts
+    return parts.reduce(lambda log: _test(log, policy_for(log.table, policy), tolerance))
 
 
 def _test(log: Log, policy: Any, tolerance: float) -> SelfTest:
     table = log.table
     if "behavior_logprob" in table:  # unchecked, since NaN here is a symptom
-        logged = as_numbers(table.series(table.name("behavior_logprob"))).astype(float)
+        logged = table.values(table.name("behavior_logprob")).astype(float)
     else:
         logged = probabilities(table, "behavior").logs()
     stated = action_probabilities(table, policy, "target").logs()
@@ -130,9 +131,8 @@ class _Case:
         for code, slip, held in _SLIPS:
             if self._fits(slip(self.all_stated)[self.rows]) and (code != "log_taken_twice" or self.wrong.all()):
                 yield Finding(code, f"The log holds {held}")
-        probs = whole_distribution(self.policy, self.obs)
-        if probs is not None:
-            yield from self._about_choices(probs)
+        if (whole := distribution(self.policy, self.obs)) is not None:
+            yield from self._about_choices(whole)
         elif self.action.dtype.kind == "f":
             yield from self._about_densities()
         yield from self._about_observations()
@@ -149,8 +149,8 @@ class _Case:
             "with another temperature, exploration rate or preprocessing of the observations.",
         )
 
-    def _about_choices(self, probs: Floats) -> Iterator[Finding]:
-        taken = np.arange(len(probs)), self.action.ravel().astype(int) - getattr(self.policy, "action_start", 0)
+    def _about_choices(self, whole: Distribution) -> Iterator[Finding]:
+        probs, taken = whole.probs, (np.arange(len(self.action)), whole.columns(self.action))
         if self._fits(probs[taken] - np.log(np.exp(probs).sum(axis=1))):
             yield Finding("softmax_twice", "The logger took probabilities for logits. Apply the softmax once.")
         # If probs = softmax(p) and p sums to 1, then p = log probs − their mean + 1 / actions.
@@ -186,7 +186,7 @@ class _Case:
                 "ope.Gaussian with squash=True gives the right one.",
             )
         if hasattr(self.policy, "sample"):
-            own = np.asarray(self.policy.sample(self.obs, np.random.default_rng(0))).reshape(action.shape)
+            own = np.asarray(self.policy.sample(self.obs.copy(), np.random.default_rng(0))).reshape(action.shape)
             stretch = own.std(axis=0) / action.std(axis=0)
             matched = own.mean(axis=0) + stretch * (action - action.mean(axis=0))
             remaining = self._retried(self.obs, matched.reshape(self.action.shape)) - self.logged
@@ -236,7 +236,7 @@ class _Case:
     def _retried(self, obs: NDArray[Any], action: NDArray[Any]) -> Floats:
         """The log-probabilities on altered inputs, which the policy may rightly refuse."""
         try:
-            return np.asarray(self.policy.log_prob(obs, action))
+            return np.array(self.policy.log_prob(obs.copy(), action.copy()))
         except (ValueError, IndexError):
             return np.full(len(obs), np.nan)
 

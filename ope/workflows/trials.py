@@ -60,7 +60,7 @@ class Experiment:
         for clip in self.clips:
             rows += [{"clip": clip} | row for row in self._ours(logs, clip)]
         for (name, estimator), (label, target) in product(self.custom.items(), self.targets.items()):
-            answer = estimator(logs.copy(deep=False), target, gamma=self.options["gamma"])
+            answer = estimator(logs.copy(), target, gamma=self.options["gamma"])
             rows.append({"clip": None, "estimator": name, "target": label} | _figures(name, answer))
         return [trial._asdict() | row for row in rows]
 

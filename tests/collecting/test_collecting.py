@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ope
-from ope.policies import Deterministic
-from ope_datasets import collection, schema
+from ope_datasets import collection
+from ope_datasets.table import Table
 from ope_envs.exact import default_policies
 
 COIN = [0.25, 0.75]
@@ -141,7 +141,7 @@ def test_a_policy_sees_in_evaluate_what_it_saw_in_collect(form, shape, tmp_path)
     report = ope.evaluate(tmp_path / "log.parquet", policy, estimators=["is"])
     assert seen == collected
     assert report.diagnostics.mean_weight == pytest.approx(1)
-    assert schema.batch(logs, schema.locate(logs.columns)["obs"], "obs")[2].tolist() == third
+    assert Table(logs).batch("obs")[2].tolist() == third
     assert logs["next_obs_0"].tolist() == [1, 2, 3] * 4
 
 
@@ -161,7 +161,7 @@ def test_discrete_spaces_may_start_anywhere(form, start):
     for policy in (table, ope.TabularPolicy(table), explicit, ope.Mixture([explicit]), lambda obs: table[obs - start]):
         logs = ope.collect(build(form, partial(Counter, start=start)), policy, 2)
         assert (logs[["obs", "action"]] - start).to_numpy().tolist() == [[0, 0], [1, 1], [2, 0]] * 2
-        assert (logs.attrs["obs_start"], logs.attrs["action_start"]) == (start, start)
+        assert set(logs["action_space"]) == {f"Discrete(2, start={start})"}
     assert ope.evaluate(logs, explicit)["is"].value == 3
 
 
@@ -247,7 +247,6 @@ def test_weights_from_a_collected_log_recover_the_exact_value():
         ((Counter(), COIN, 0), "episodes"),
         (("Pendulum-v1", COIN, 1), "`sample` and `log_prob`"),
         (("Pendulum-v1", ope.Gaussian([0, 0]), 1), "shape"),
-        (("Pendulum-v1", Deterministic(0.0), 100), "no density"),
         (("Taxi-v2", COIN, 1), "Taxi-v[34]"),
     ],
 )

@@ -150,7 +150,7 @@ def test_tiny_logs_give_a_model_no_trouble(lengths, target, noise):
 def test_tables_follow_the_starts_that_collect_noted(tmp_path):
     logs = coin_log([2] * 50).assign(obs=lambda log: log.step)
     moved = logs.assign(obs=logs.obs + 1, action=logs.action + 1)
-    moved.attrs = {"obs_start": 1, "obs_count": 3, "action_start": 1}
+    moved = moved.assign(obs_space="Discrete(3, start=1)", action_space="Discrete(2, start=1)")
     ope.write_logs(moved, tmp_path / "log.parquet")
     table = [[0.2, 0.7, 0.1], [0.5, 0.4, 0.1], [0.0, 0.0, 1.0]]
     for source in moved, tmp_path / "log.parquet":

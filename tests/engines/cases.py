@@ -45,9 +45,8 @@ def second_step(logs):
 
 def counted_from_one(logs):
     """As `collect` writes the log of an environment whose spaces start at 1."""
-    logs = logs.assign(obs=logs.obs + 1, action=logs.action + 1)
-    logs.attrs = {"obs_start": 1, "obs_count": 3, "action_start": 1}
-    return logs
+    spaces = {"obs_space": "Discrete(3, start=1)", "action_space": "Discrete(2, start=1)"}
+    return logs.assign(obs=logs.obs + 1, action=logs.action + 1, **spaces)
 
 
 def timed(logs):

@@ -38,7 +38,7 @@ def partitioned(logs, cuts=(0, 1, 400, 400, 800)):
 @pytest.mark.parametrize("order", ["sorted", "text labels", "overlapping in time", "scrambled categories"])
 def test_any_order_agrees_with_memory_and_only_scattered_rows_are_shuffled(client, walk, monkeypatch, order):
     logs, shuffles, shuffled = ORDERS[order](walk), [], OnDask.shuffled
-    monkeypatch.setattr(OnDask, "shuffled", lambda it, unit: shuffles.append(unit.name) or shuffled(it, unit))
+    monkeypatch.setattr(OnDask, "shuffled", lambda it, unit: shuffles.extend(unit.names) or shuffled(it, unit))
     assert_same(ope.evaluate(partitioned(logs)), ope.evaluate(logs))
     assert shuffles == (["episode"] if order.startswith("scrambled") else [])
 

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.usefixtures("small_pieces")
 def shuffles(monkeypatch):
     """The names of the columns by which rows were spilled."""
     names, shuffled = [], streaming.Streamed.shuffled
-    monkeypatch.setattr(streaming.Streamed, "shuffled", lambda it, unit: names.append(unit.name) or shuffled(it, unit))
+    monkeypatch.setattr(streaming.Streamed, "shuffled", lambda it, unit: names.extend(unit.names) or shuffled(it, unit))
     return names
 
 
@@ -103,7 +103,8 @@ def test_bad_files_are_named(walk, save):
     assert "no rows" in refusal(save(walk[:0]))
     with pytest.raises(ope.LogError, match="Did you mean 'propensity'"):
         ope.evaluate(save(walk.rename(columns={"behavior_prob": "propensity"})))
-    assert "text with commas" in refusal(save(walk.assign(reward="1,5")))
+    with pytest.raises(ope.LogError, match="thousands or decimals"):  # the rest of the log might show a comma
+        ope.evaluate(save(walk.assign(reward="1.200")))
     folder = save(walk, [600])
     walk[600:].drop(columns="target_prob").to_parquet(last := folder / "part-1.parquet")
     assert refusal(folder).endswith("part-1.parquet has 'target_prob'")

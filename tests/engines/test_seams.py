@@ -20,7 +20,7 @@ def test_every_row_is_in_one_part_with_all_of_its_episode(labels, drift, spell):
     for piece, own in enumerate(labels):
         episodes = [spell(label + drift * piece) for label in own]
         frames.append(pd.DataFrame({"episode": episodes}, pd.RangeIndex(rows, rows := rows + len(own))))
-    pieces = gathered(Streamed(lambda _: iter(frames), len(frames), rows, 4), [Unit("episode")], {})
+    pieces = gathered(Streamed(lambda _: iter(frames), len(frames), rows, 4), [Unit(("episode",))], {})
     parts = pieces.reduce(lambda frame: [frame])
     assert sorted(row for part in parts for row in part.index) == list(range(rows))
     found = [label for part in parts for label in set(part.episode)]
@@ -29,10 +29,10 @@ def test_every_row_is_in_one_part_with_all_of_its_episode(labels, drift, spell):
 
 @pytest.mark.parametrize("kind", ["int32", "uint64", "float64", "Int64", "category", "int64[pyarrow]"])
 def test_a_number_has_one_key_whatever_its_type(kind):
-    assert Unit("id").keys(pd.DataFrame({"id": [7, 0, 7]}).astype(kind)).tolist() == [7, 0, 7]
+    assert Unit(("id",)).keys(pd.DataFrame({"id": [7, 0, 7]}).astype(kind)).tolist() == [7, 0, 7]
 
 
 @pytest.mark.parametrize("kind", [object, "string", "category"])
 def test_text_has_one_key_whatever_its_type(kind):
     frame = pd.DataFrame({"id": ["a", "b", None]})
-    np.testing.assert_array_equal(Unit("id").keys(frame.astype(kind)), Unit("id").keys(frame))
+    np.testing.assert_array_equal(Unit(("id",)).keys(frame.astype(kind)), Unit(("id",)).keys(frame))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ope_datasets.files import delimited, read_logs, text
+from ope_datasets.files import read_logs
 from ope_datasets.schema import LogError
 
 CLEAN = """episode,step,reward,behavior_prob,terminated,note
@@ -28,12 +28,8 @@ EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 HEADER, BODY = CLEAN.split("\n", 1)
 
 
-@pytest.fixture(params=["row by row", "with Arrow"])
-def read(request, tmp_path, monkeypatch):
-    """Reads content as a small file, and again as a large one would be."""
-    if request.param == "with Arrow":
-        monkeypatch.setattr(text, "SMALL", 0)
-
+@pytest.fixture
+def read(tmp_path):
     def read(content, name="log.csv", **options):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
         return read_logs(tmp_path / name, **options)
@@ -198,8 +194,7 @@ def test_vectors_as_pandas_prints_them(read):
         read("obs,reward\n[1. ... 2.],1\n")
 
 
-def test_a_large_clean_file_is_not_read_row_by_row(tmp_path, monkeypatch):
-    monkeypatch.delattr(delimited, "collect")
+def test_a_large_file(tmp_path):
     (tmp_path / "log.csv").write_text("Title\n\n" + CLEAN + BODY * 5000, encoding="utf-8")
     assert read_logs(tmp_path / "log.csv")["episode"].tolist() == EXPECTED["episode"] * 5001
 
@@ -209,9 +204,10 @@ def test_a_fault_far_down_a_large_file(tmp_path):
     file.write_text(plain + 'b,1,"x\nc,1,y\n')
     with pytest.raises(LogError, match="Line 11002 has a quotation mark"):
         read_logs(file)
-    assert len(read_logs(file, keep=["reward"])) == 11_002
-    file.write_bytes((plain + "é,1,x\nè,1,x\n").encode("cp1252"))
-    assert read_logs(file)["episode"].nunique() == 3
+    with pytest.raises(LogError, match="Line 11002 has a quotation mark"):
+        read_logs(file, keep=["reward"])
+    file.write_bytes((plain + "José,1,x\nSøren,1,x\n").encode("cp1252"))
+    assert read_logs(file)["episode"].unique().tolist() == ["a", "José", "Søren"]
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])

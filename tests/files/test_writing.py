@@ -4,7 +4,6 @@ import csv
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -13,8 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ope_datasets.checks import Log
-from ope_datasets.files import read_logs, text, write_logs
-from ope_datasets.schema import LogError, batch
+from ope_datasets.files import read_logs, write_logs
+from ope_datasets.schema import LogError
+from ope_datasets.table import Table
 
 NAMES = ["log.csv", "log.tsv.gz", "log.parquet", "log.feather", "log.jsonl"]
 AWKWARD = [
@@ -36,7 +36,10 @@ AWKWARD = [
     "Total",
     "1.5E+15",
 ]
-SIZES = st.sampled_from([0, text.SMALL])
+
+
+def batch(frame, name):
+    return Table(frame, {"obs": name}).batch("obs").tolist() if name == "obs" else frame[name].tolist()
 
 
 @st.composite
@@ -58,21 +61,21 @@ def logs(draw):
 
 
 @pytest.mark.parametrize("name", NAMES)
-@given(logs(), SIZES)
-def test_any_log_survives(name, log, small):
-    with tempfile.TemporaryDirectory() as folder, patch.object(text, "SMALL", small):
+@given(logs())
+def test_any_log_survives(name, log):
+    with tempfile.TemporaryDirectory() as folder:
         write_logs(log, Path(folder, name))
         back = read_logs(Path(folder, name))
     assert list(back) == list(log)
     assert list(map(str, back["episode"])) == list(map(str, log["episode"]))
     for column in list(log)[1:]:
-        assert batch(back, [column], column).tolist() == batch(log, [column], column).tolist()
+        assert batch(back, column) == batch(log, column)
 
 
 @pytest.mark.parametrize("name", NAMES)
-@given(logs(), SIZES, st.floats(0, 1), st.integers(0, 10**4), st.binary(max_size=3))
-def test_a_damaged_file_is_a_log_error_or_a_log(name, log, small, place, lost, noise):
-    with tempfile.TemporaryDirectory() as folder, patch.object(text, "SMALL", small):
+@given(logs(), st.floats(0, 1), st.integers(0, 10**4), st.binary(max_size=3))
+def test_a_damaged_file_is_a_log_error_or_a_log(name, log, place, lost, noise):
+    with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, name)
         write_logs(log, file)
         content = file.read_bytes()
@@ -101,7 +104,7 @@ def test_times_matrices_categories_and_a_named_index(tmp_path, name, step):
         "step": list(step),
         "action": ["up", "=x"],
     }
-    assert batch(back, ["obs"], "obs").tolist() == obs.tolist()
+    assert batch(back, "obs") == obs.tolist()
 
 
 def test_a_spreadsheet_finds_no_formula(tmp_path):

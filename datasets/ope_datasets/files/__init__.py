@@ -1,7 +1,8 @@
 """Reading and writing logs: file → header → the columns wanted, under our names → values."""
 
+from ope_datasets.files.folders import list_files
 from ope_datasets.files.frames import as_frame
-from ope_datasets.files.paths import FORMATS, format_of, list_files
+from ope_datasets.files.paths import FORMATS, format_of
 from ope_datasets.files.reading import read_logs
 from ope_datasets.files.writing import write_logs
 

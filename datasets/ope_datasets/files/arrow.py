@@ -2,44 +2,62 @@
 
 from __future__ import annotations
 
-from itertools import takewhile
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
-from urllib.parse import unquote
+from typing import Any
 
-import pandas as pd
 import pyarrow as pa
 
-from ope_datasets.files.cells import typed
-from ope_datasets.files.frames import from_arrow
-from ope_datasets.files.names import Request
-from ope_datasets.schema import STARTS
+from ope_datasets.files import limits
+from ope_datasets.files.names import Choice, Request
+from ope_datasets.files.sheets import Sheet, stored, text_in
+from ope_datasets.strings import Text
 
 
-class ArrowColumns(NamedTuple):
-    stored: dict[str, str]  # our name → the file's
-    fixed: dict[str, Any]  # our name → the value that a folder such as `site=7/` gives it, as Spark and Hive write
-    attrs: dict[Any, Any]
+def choose(schema: pa.Schema, request: Request) -> Choice:
+    return replace(request, constants={**_noted_spaces(schema), **request.constants}).choose(schema.names)
 
-    @classmethod
-    def of(cls, file: Path, schema: pa.Schema, request: Request) -> ArrowColumns:
-        above = (part.split("=", 1) for part in takewhile(lambda part: "=" in part, file.parts[-2::-1]))
-        folders = {name: unquote(value) for name, value in above if name not in schema.names}
-        header, noted = [*schema.names, *folders], schema.metadata or {}
-        chosen = {name: header[position] for name, position in request.choose(header).items()}
-        fixed = typed(pd.DataFrame({name: [folders[source]] for name, source in chosen.items() if source in folders}))
-        return cls(
-            {name: source for name, source in chosen.items() if source not in folders},
-            {str(name): column.iloc[0] for name, column in fixed.items()},
-            {name: int(noted[name.encode()]) for name in STARTS if name.encode() in noted},
-        )
 
-    @property
-    def loaded(self) -> list[str]:
-        return list(dict.fromkeys(self.stored.values()))
+def _noted_spaces(schema: pa.Schema) -> dict[str, str]:
+    """Release 0.1.0 wrote the starts of Discrete spaces in a file's metadata, and not in its columns."""
+    noted = {name.decode(errors="replace"): value for name, value in (schema.metadata or {}).items()}
+    return {
+        f"{role}_space": f"Discrete({int(size)}, start={int(start)})" if size else f"Discrete(start={int(start)})"
+        for role in ("obs", "action")
+        for start, size in [(noted.get(f"{role}_start"), noted.get(f"{role}_count"))]
+        if start
+    }
 
-    def named(self, table: pa.Table, start: int = 0) -> pd.DataFrame:
-        """Those of our columns that `table` holds, and the fixed ones. For errors, the file's rows count from 1."""
-        frame = from_arrow(table)
-        values = {name: frame[source] for name, source in self.stored.items() if source in frame}
-        return pd.DataFrame(values | self.fixed, frame.index, copy=False).set_axis(frame.index + start + 1)
+
+def sources(choice: Choice) -> dict[str, str]:
+    """Our name → the file's."""
+    return {name: choice.offered[position] for name, position in choice.positions.items()}
+
+
+def columns_of(table: pa.Table, choice: Choice) -> dict[str, Any]:
+    """Those of the chosen columns that `table` holds."""
+    held = set(table.column_names)
+    return stored(pa.table({name: table[source] for name, source in sources(choice).items() if source in held}))
+
+
+def read(file: Path, request: Request, format: str) -> Sheet:
+    from pyarrow import feather, ipc, parquet
+
+    if format == "parquet":
+        with parquet.ParquetFile(file) as footer:
+            schema, rows = footer.schema_arrow, footer.metadata.num_rows
+    else:
+        schema, rows = ipc.open_file(pa.memory_map(str(file))).schema, 0
+
+    def load(names: list[str]) -> pa.Table:
+        limits.check_shape(rows, len(names))
+        table = parquet.ParquetFile(file).read(names) if format == "parquet" else feather.read_table(file, names)
+        table.validate(full=format == "feather")
+        return table
+
+    def all_text() -> list[Text]:
+        return text_in(load([field.name for field in schema if field.type in (pa.string(), pa.large_string())]))
+
+    choice = choose(schema, request)
+    table = load(list(dict.fromkeys(sources(choice).values())))
+    return Sheet(columns_of(table, choice), len(table), choice, all_text=all_text)

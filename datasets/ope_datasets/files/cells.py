@@ -1,148 +1,174 @@
-"""Turning columns of text into the values that their roles call for."""
+"""Turning a column of text into the values that its role calls for."""
 
 from __future__ import annotations
 
 import json
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from ope_datasets.files import labels, numbers, times
-from ope_datasets.schema import ROLES, VECTOR_ROLES, LogError
+from ope_datasets import notation
+from ope_datasets.files import guards, times
+from ope_datasets.ordering import SERIAL_DATES
+from ope_datasets.schema import FLAGS, IDS, NUMBERS, VECTOR_ROLES, LogError, role_of
+from ope_datasets.strings import HEAD, Mask, Text, cast, distinct, matches, occurs, series_of
+from ope_datasets.threads import by_chunks
 
-IDS = ("episode", "cluster")
-FLAGS = ("terminated", "truncated")
-NUMBERS = tuple(role for role in ROLES if role not in (*IDS, *FLAGS, *VECTOR_ROLES, "step"))
-_LIKE_AN_ID = "^(0[0-9]+|-?[0-9]{16,})$"
-_TRUTH = {"true": True, "false": False}
-_FLAG_WORDS = {
-    **dict.fromkeys(["true", "t", "yes", "y", "1", "1.0", "1,0", "wahr", "vrai", "verdadero"], True),
-    **dict.fromkeys(["false", "f", "no", "n", "0", "0.0", "0,0", "falsch", "faux", "falso"], False),
-}
-
-
-def typed(frame: pd.DataFrame, *, labels_are_exact: bool = False) -> pd.DataFrame:
-    """`frame` with its text read as values. Its index holds each row's line in the file, for errors.
-
-    A format that tells text from numbers has exact labels: only the columns that cannot hold text are read.
-    """
-    cells = _Cells(frame)
-    readers = {"step": cells.steps} | dict.fromkeys(NUMBERS, cells.numbers) | dict.fromkeys(FLAGS, cells.flags)
-    if not labels_are_exact:
-        readers = dict.fromkeys(cells.text, cells.anything) | dict.fromkeys(IDS, cells.ids) | readers
-    values = {name: readers[name](name) if name in readers and name in cells.text else frame[name] for name in frame}
-    return pd.DataFrame(values, frame.index, copy=False)
+NEVER_TEXT = ("step", *NUMBERS, *FLAGS)
+"""The columns to read from text even in a format that tells text from numbers."""
+MOST_LABELS = 10_000  # a column with more different numbers than this holds measurements
+_LIKE_AN_ID = r"^\s*(0[0-9]+|-?[0-9]{16,})\s*$"
 
 
-class _Cells:
-    def __init__(self, frame: pd.DataFrame) -> None:
-        self.text = {name: frame[name] for name in frame.columns if frame[name].dtype == "str"}
+def is_id(name: str) -> bool:
+    """Whether a column holds episodes or clusters, or one part of their key."""
+    return name.partition(" ")[0] in IDS and (name in IDS or name.partition(" ")[2].startswith("key "))
 
-    def _refuse(self, name: str, bad: pd.Series, remedy: str) -> None:
+
+@dataclass(frozen=True)
+class Cells:
+    """The text of the column that we call `name`. `place` gives a row's file and line."""
+
+    name: str
+    text: Text
+    place: Callable[[int], str] = str
+    marks: notation.Marks = set
+
+    def values(self) -> pd.Series[Any]:
+        readers = {"step": self._steps} | dict.fromkeys(NUMBERS, self._numbers) | dict.fromkeys(FLAGS, self._flags)
+        found = readers.get(self.name, self._ids if is_id(self.name) else self._anything)()
+        return series_of(found) if isinstance(found, Text) else pd.Series(found, copy=False)
+
+    def _refuse(self, bad: Mask, remedy: str) -> None:
         if bad.any():
-            line, count = bad.idxmax(), f" (the first of {bad.sum():,} such cells)" if bad.sum() > 1 else ""
-            cell = self.text[name].iloc[int(bad.argmax())]
-            raise LogError(f"Line {line}: column {name!r} holds {cell[:60]!r}{count}. {remedy}")
+            row, count = int(bad.argmax()), f" (the first of {bad.sum():,} such cells)" if bad.sum() > 1 else ""
+            cell = self.text[row].as_py()
+            raise LogError(f"{self.place(row)}: column {self.name!r} holds {cell[:60]!r}{count}. {remedy}")
 
-    @cached_property
-    def _marks(self) -> set[str]:
-        return numbers.decimal_marks(text for name, text in self.text.items() if name in NUMBERS)
-
-    @cached_property
-    def _has_commas(self) -> bool:
-        return any(text.str.contains(",", regex=False).any() for name, text in self.text.items() if name in NUMBERS)
-
-    def _plain(self, name: str) -> pd.Series | None:
-        """The column by a quick cast, unless commas elsewhere could make 1.234 a thousand."""
-        return None if self._has_commas else numbers.cast(self.text[name], "float64")
-
-    def _parse(self, name: str) -> tuple[pd.Series, pd.Series]:
-        text = self.text[name]
-        if (values := self._plain(name)) is not None:
-            return values, pd.Series(False, text.index)
-        marks = self._marks if name in NUMBERS else numbers.decimal_marks([text]) or self._marks
-        values, bad, unclear = numbers.parse(text, marks)
+    def _parse(self) -> tuple[NDArray[np.float64], Mask]:
+        values, bad, unclear = notation.numbers(self.text, self.marks)
         if not bad.any():
-            self._refuse(name, unclear, "It may have thousands or decimals. Write numbers as 1234 or 1234.5.")
+            self._refuse(unclear, notation.UNCLEAR)
         return values, bad
 
-    def numbers(self, name: str) -> pd.Series:
-        values, bad = self._parse(name)
-        if bad.any() and (truths := self._words(name, _TRUTH)) is not None:
-            return truths.astype(float)
-        self._refuse(name, bad, "That is not a number. Correct the cell, or remove the row if it is not a decision.")
+    def _numbers(self) -> Any:
+        values, bad = self._parse()
+        self._refuse(bad, "That is not a number. Correct the cell, or remove the row if it is not a decision.")
         return values
 
-    def _words(self, name: str, meanings: dict[str, bool]) -> pd.Series | None:
-        """The column as booleans, if it has only these words and blanks."""
-        words = self.text[name].str.strip().str.lower()
-        blank = words.isna() | words.isin(numbers.MISSING)
-        if blank.all() or not (blank | words.isin(meanings)).all():
-            return None
-        truths = words.isin([word for word, meaning in meanings.items() if meaning])
-        return truths.astype("boolean").mask(blank) if blank.any() else truths
+    def _flags(self) -> Any:
+        values, bad, _ = notation.flags(self.text)
+        self._refuse(bad, "Write true or false, or 1 or 0.")
+        return _booleans(values)
 
-    def flags(self, name: str) -> pd.Series:
-        if (flags := self._words(name, _FLAG_WORDS)) is not None:
-            return flags
-        words = self.text[name].dropna().str.strip().str.lower()
-        bad = ~words.isin([*_FLAG_WORDS, *numbers.MISSING])
-        self._refuse(name, bad.reindex(self.text[name].index, fill_value=False), "Write true or false, or 1 or 0.")
-        return pd.Series(pd.NA, self.text[name].index, "boolean")
-
-    def steps(self, name: str) -> pd.Series:
-        if (whole := numbers.cast(self.text[name], "int64")) is not None:
+    def _steps(self) -> Any:
+        if (whole := cast(self.text, "int64")) is not None:
             return whole
-        values, bad = self._parse(name)
-        if bad.sum() <= values.notna().sum():
-            self._refuse(name, bad, "That is not a whole number, as the other steps are.")
-            if ((values == values.round()) & (values.abs() < 2**53)).all():
+        if notation.may_be_numbers(self.text.drop_null()[:1]):
+            values, bad = self._parse()
+            self._refuse(bad, "That is not a whole number, as the other steps are.")
+            if ((values == values.round()) & (np.abs(values) < 2**53)).all():
                 return values.astype(np.int64)
-            serial_dates = values.between(25_569, 73_050).all()  # as a spreadsheet counts the days of 1970 to 2099
-            return pd.to_datetime(values, unit="D", origin="1899-12-30").dt.round("ms") if serial_dates else values
-        moments, faults = times.parse(labels.tidy(self.text[name]))
+            serial_dates = ((SERIAL_DATES[0] <= values) & (values <= SERIAL_DATES[1])).all()
+            return pd.to_datetime(values, unit="D", origin="1899-12-30").round("ms") if serial_dates else values
+        moments, faults = _times(guards.tidy(self.text))
         for remedy, cells in faults.items():
-            self._refuse(name, cells, remedy)
+            self._refuse(cells, remedy)
         return moments
 
-    def ids(self, name: str) -> pd.Series:
-        if (whole := labels.integers(self.text[name])) is not None:
+    def _ids(self) -> Any:
+        if (whole := _integers(self.text)) is not None:
             return whole
-        if not labels.occurs(f"{labels.UNTIDY}|{labels.ROUNDED}", self.text[name]):
-            return self.text[name]
-        text = labels.tidy(self.text[name])
+        if not occurs(f"{guards.UNTIDY}|{guards.ROUNDED}", self.text):
+            return self.text
         remedy = "A spreadsheet has rounded this id, so ids may have merged. Export the column again, as text."
-        self._refuse(name, self.text[name].str.fullmatch(labels.ROUNDED), remedy)
-        whole = labels.integers(text)
+        self._refuse(matches(self.text, guards.ROUNDED), remedy)
+        whole = _integers(text := guards.tidy(self.text))
         return text if whole is None else whole
 
-    def anything(self, name: str) -> pd.Series:
-        """Numbers, booleans, times or vectors if every cell is one. Digits that look like ids stay text."""
-        if (whole := labels.integers(self.text[name])) is not None:
+    def _anything(self) -> Any:
+        """Numbers, booleans, times or vectors if every cell is one, and no two labels would become one."""
+        if (whole := _integers(self.text)) is not None:
             return whole
-        if (values := self._plain(name)) is not None and not labels.occurs(_LIKE_AN_ID, self.text[name]):
+        head = self.text.drop_null()[:HEAD]
+        if notation.may_be_numbers(head) and (values := self._as_numbers()) is not None:
             return values
-        text = labels.tidy(self.text[name])
-        if (whole := labels.integers(text)) is not None:
-            return whole
-        filled = text.dropna()
-        if name in VECTOR_ROLES and len(filled) and filled.str.match(r"[\[(]").all():
-            self._refuse(name, text.str.contains("...", regex=False), "The vector was cut short. Use ope.write_logs.")
+        text = guards.tidy(self.text)
+        if role_of(self.name) in VECTOR_ROLES and _all(text, r"(?s)[\[(].*") and not self._is_guarded():
+            self._refuse(matches(text, r"(?s).*\.\.\..*"), "The vector was cut short. Use ope.write_logs.")
             return _vectors(text)
-        if filled[:20].str.match("[0-9]{4}-[0-9]{2}-[0-9]{2}").all() and len(filled):
-            moments, faults = times.parse(text)
+        if _all(text, "[0-9]{4}-[0-9]{2}-[0-9]{2}.*") and not self._is_guarded():
+            moments, faults = _times(text)
             return text if any(cells.any() for cells in faults.values()) else moments
-        if (truths := self._words(name, _TRUTH)) is not None:
-            return truths
-        if numbers.parse(text[:20], set())[1].any() or labels.occurs(_LIKE_AN_ID, text):
-            return text
-        values, bad = self._parse(name)
-        return text if bad.any() or (values.isna().all() and len(filled)) else values
+        if not notation.flags(head, notation.TRUTHS).bad.any():
+            values, bad, _ = notation.flags(self.text, notation.TRUTHS)
+            return text if bad.any() or np.isnan(values).all() else _booleans(values)
+        return text
+
+    def _is_guarded(self) -> bool:
+        return occurs(guards.GUARDED, self.text)
+
+    def _as_numbers(self) -> NDArray[Any] | None:
+        values, bad = self._parse()
+        if bad.any() or (np.isnan(values).all() and self.text.null_count < len(values)):
+            return None
+        if (is_whole := values == values.round()).all():
+            whole = _integers(guards.tidy(self.text))
+            if whole is not None:
+                return whole
+        if is_whole.any() and occurs(_LIKE_AN_ID, self.text.filter(is_whole)):
+            return None
+        # One feature of a vector is a measurement, however it is written.
+        return None if role_of(self.name) == self.name and _would_merge(self.text, values) else values
 
 
-def _vectors(text: pd.Series) -> pd.Series:
+def _would_merge(text: Text, values: NDArray[np.float64]) -> bool:
+    """Whether labels such as 1.1 and 1.10 are one number. 2 and 2.0 are one label, as are 1.5 and 1,5."""
+    if len(pd.unique(values[: 2 * MOST_LABELS])) > MOST_LABELS:
+        return False
+    numbers = pd.unique(values[known := ~np.isnan(values)] + 0.0)  # adding 0 turns −0 into 0
+    spellings = pc.utf8_trim_whitespace(pc.unique(text if known.all() else text.filter(known)))
+    for pattern, plain in ((",", "."), (r"\.0$", ""), ("^-0$", "0")):
+        spellings = pc.replace_substring_regex(spellings, pattern, plain)
+    return len(numbers) <= MOST_LABELS and len(pc.unique(spellings)) > len(numbers)
+
+
+def _all(text: Text, pattern: str) -> bool:
+    """Whether there are cells that are not missing, and they all match."""
+    filled = text.drop_null()
+    return bool(len(filled) and matches(filled[:HEAD], pattern).all() and matches(filled, pattern).all())
+
+
+def _booleans(values: NDArray[np.float64]) -> Any:
+    missing = np.isnan(values)
+    return pd.arrays.BooleanArray(values == 1, missing) if missing.any() else values == 1
+
+
+def _integers(text: Text) -> NDArray[np.int64] | None:
+    """The labels as integers if that loses nothing, as it would for 007; or else None."""
+
+    def is_exact(rows: slice) -> bool:
+        doubtful = text[rows].filter(pc.less(text[rows], "1"))  # those that start with 0 or a sign
+        return bool(doubtful.cast("int64").cast(text.type).equals(doubtful))
+
+    values = cast(text, "int64")
+    return values if values is not None and all(by_chunks(is_exact, len(text))) else None
+
+
+def _times(text: Text) -> tuple[Any, dict[str, Mask]]:
+    cells, which = distinct(text)
+    moments, faults = times.parse(series_of(cells).dropna())
+    which = moments.index.get_indexer(pd.Index(which))  # −1 for a missing cell
+    by_row = {remedy: np.append(bad.to_numpy(bool), False)[which] for remedy, bad in faults.items()}
+    return moments.array.take(which, allow_fill=True), by_row
+
+
+def _vectors(text: Text) -> Any:
     """Cells such as [1.5, 2], (1, 2) or NumPy's [1.5 2. ] as arrays; any other text in brackets is a label."""
 
     def vector(cell: str) -> Any:
@@ -151,6 +177,6 @@ def _vectors(text: pd.Series) -> pd.Series:
         return values.astype(float) if values.dtype.kind not in "ib" else values
 
     try:
-        return text.astype(object).map(vector, na_action="ignore")
+        return series_of(text).astype(object).map(vector, na_action="ignore")
     except (ValueError, TypeError, RecursionError):
         return text

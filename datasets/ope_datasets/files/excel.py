@@ -8,16 +8,16 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from ope_datasets.extras import needs_extra
 from ope_datasets.files import limits
-from ope_datasets.files.names import Request
-from ope_datasets.files.rows import Row, collect, find_header, likeness
+from ope_datasets.files.names import Choice, Request
+from ope_datasets.files.rows import Row, decisions, ends_in_totals, find_header, likeness, totals_error
+from ope_datasets.files.sheets import Sheet
 from ope_datasets.schema import LogError
+from ope_datasets.strings import Text, text_of
 
 
-def read(file: Path, request: Request) -> pd.DataFrame:
+def read(file: Path, request: Request) -> Sheet:
     with needs_extra("excel"):
         from python_calamine import CalamineError, load_workbook
 
@@ -34,7 +34,21 @@ def read(file: Path, request: Request) -> pd.DataFrame:
     best, *rivals = (name for name in scores if scores[name] >= min(max(scores.values()), 3))
     if rivals and scores[best] > 0:
         raise LogError(f"Sheets {best!r} and {rivals[0]!r} both hold a log. Save each as a file of its own.")
-    return collect(_rows(sheets[best]), find_header(tops[best], request), request)
+    header = find_header(tops[best], request)
+    return _sheet(list(decisions(_rows(sheets[best]), header)), request.choose(header[1]))
+
+
+def _sheet(rows: list[Row], choice: Choice) -> Sheet:
+    if not rows:
+        return Sheet({}, 0, choice)
+    if ends_in_totals([cells for _, cells in rows[-2:]]):
+        raise totals_error(rows[-1][0])
+
+    def column(at: int) -> Text:
+        return text_of([cells[at] or None for _, cells in rows])
+
+    columns = {name: column(at) for name, at in choice.positions.items()}
+    return Sheet(columns, len(rows), choice, lambda row: rows[row][0], lambda: map(column, range(len(rows[0][1]))))
 
 
 def _rows(sheet: Any) -> Iterator[Row]:

@@ -7,6 +7,10 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from ope_datasets.strings import TEXT
+
+_TEXT_TYPES = {pa.string(): TEXT, pa.large_string(): TEXT}
+
 
 def as_frame(logs: Any) -> pd.DataFrame:
     """A pandas frame as it is; a Polars frame, an Arrow table or a DuckDB relation through the Arrow interface."""
@@ -25,7 +29,7 @@ def as_frame(logs: Any) -> pd.DataFrame:
 def from_arrow(table: pa.Table) -> pd.DataFrame:
     """Plain NumPy and text columns, whatever index or types the table's maker noted."""
     plain = pa.Table.from_arrays([_plain(column) for column in table.columns], table.column_names)
-    frame: pd.DataFrame = plain.to_pandas(split_blocks=True, date_as_object=False)
+    frame: pd.DataFrame = plain.to_pandas(split_blocks=True, date_as_object=False, types_mapper=_TEXT_TYPES.get)
     for position, column in enumerate(plain.columns):
         if hasattr(column.type, "value_field") and hasattr(column.type.value_type, "value_field"):
             frame.isetitem(position, pd.Series(column.to_pylist(), dtype=object).array)  # matrices stack only as lists
@@ -45,6 +49,8 @@ def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
             return text
     if hasattr(kind, "value_field") and pa.types.is_decimal(kind.value_type):
         return column.cast(pa.list_(pa.string())).cast(pa.list_(pa.float64()))
+    if pa.types.is_string_view(kind):
+        return column.cast(pa.large_string())
     if pa.types.is_dictionary(kind) and pa.types.is_string_view(kind.value_type):  # Polars' categories
         return column.cast(pa.dictionary(pa.int32(), pa.large_string()))
     return column

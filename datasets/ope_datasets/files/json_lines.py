@@ -1,29 +1,35 @@
-"""JSON Lines: an object for each row. One array of such objects is read too."""
+"""JSON Lines: an object for each row. One array of such objects is read too.
+
+Arrow is several times faster than Python's parser, but holds each key to one type and reads no array. So Python reads
+what Arrow refuses or would change, and names the line of any fault.
+"""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.json
 
 from ope_datasets.files import text
-from ope_datasets.files.cells import IDS, typed
-from ope_datasets.files.frames import from_arrow
+from ope_datasets.files.cells import NEVER_TEXT, is_id
 from ope_datasets.files.names import Request
+from ope_datasets.files.sheets import Sheet, stored, text_in
+from ope_datasets.labels import as_text
 from ope_datasets.schema import LogError
+from ope_datasets.strings import Text, text_of
 
 
-def records(file: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+def records(content: pa.Buffer) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each object with its line, or with its place in the array."""
-    lines = enumerate(text.lines(file, text.encoding_of(file)), 1)
+    lines = enumerate(text.lines(content), 1)
     for number, line in lines:
         if not line.strip():
             continue
@@ -42,36 +48,60 @@ def records(file: Path) -> Iterator[tuple[int, dict[str, Any]]]:
             yield place, record
 
 
-def read(file: Path, request: Request) -> pd.DataFrame:
-    if file.stat().st_size > text.SMALL:
-        with suppress(pa.ArrowException, LogError, UnicodeError):
-            return _read_clean(file, request)
+def read(file: Path, request: Request) -> Sheet:
+    content = text.content(file, request.encoding)
+
+    def line(row: int) -> int:
+        return next(islice(records(content), row, None))[0]
+
+    if (table := _uniform(content)) is not None:
+        choice = request.choose(table.column_names)
+        wanted = pa.table({name: table[position] for name, position in choice.positions.items()})
+        if all(map(_is_exact, wanted.column_names, wanted.columns)):
+            return Sheet(stored(wanted), len(table), choice, line, lambda: text_in(table))
+
     # A key may first appear on any line, so one pass finds the names and another keeps the wanted values.
-    names = list(dict.fromkeys(chain.from_iterable(record for _, record in records(file))))
-    if not names:
-        raise LogError("It has no rows.")
-    keys = {name: names[position] for name, position in request.choose(names).items()}
-    numbers, *columns = zip(*((line, *map(record.get, keys.values())) for line, record in records(file)), strict=True)
-    frame = from_arrow(pa.table({name: _column(name, cells) for name, cells in zip(keys, columns, strict=True)}))
-    return typed(frame.set_axis(np.array(numbers)), labels_are_exact=True)
+    names = list(dict.fromkeys(chain.from_iterable(record for _, record in records(content))))
+    choice = request.choose(names) if names else Request({}).choose([])
+
+    def values(keys: list[str]) -> list[tuple[Any, ...]]:
+        return list(zip(*((number, *map(record.get, keys)) for number, record in records(content)), strict=True))
+
+    def all_text() -> Iterator[Text]:
+        return (text_of([cell if isinstance(cell, str) else None for cell in cells]) for cells in values(names)[1:])
+
+    numbers, *columns = values([names[position] for position in choice.positions.values()]) or [()]
+    wanted = pa.table({name: _column(name, cells) for name, cells in zip(choice.positions, columns, strict=True)})
+    return Sheet(stored(wanted), len(numbers), choice, line, all_text)
 
 
-def _column(name: str, cells: tuple[Any, ...]) -> pa.Array:
+def _uniform(content: pa.Buffer) -> pa.Table | None:
+    """The file as Arrow reads it, if each key holds one type."""
+    try:
+        next(records(content), None)  # nesting too deep for Python would exhaust Arrow's stack
+        table = pyarrow.json.read_json(pa.BufferReader(content))
+        table.validate(full=True)
+    except (pa.ArrowException, UnicodeError):
+        return None
+    return table if table.num_columns else None
+
+
+def _is_exact(name: str, column: pa.ChunkedArray) -> bool:
+    """Arrow takes text for times where it can, and rounds long whole numbers that stand beside floats."""
+    if is_id(name):
+        return column.type in (pa.int64(), pa.string())
+    if name in NEVER_TEXT:
+        return not pa.types.is_timestamp(column.type)
+    rounded = pa.types.is_floating(column.type) and pc.any(pc.greater(pc.abs(column), 2.0**53)).as_py()
+    return not (rounded or pa.types.is_timestamp(column.type))
+
+
+def _column(name: str, cells: tuple[Any, ...]) -> pa.Array | Text:
+    """Cells of one type as they are, and others as text."""
     with suppress(pa.ArrowException, OverflowError):
         column = pa.array(cells)
-        if name not in IDS or not pa.types.is_nested(column.type):
+        if not (is_id(name) and pa.types.is_nested(column.type)):
             return column
-    return pa.array(
-        [cell if cell is None or isinstance(cell, str) else json.dumps(cell) for cell in cells], pa.string()
-    )
-
-
-def _read_clean(file: Path, request: Request) -> pd.DataFrame:
-    """Read with Arrow, or raise on anything that needs a closer look."""
-    table = pyarrow.json.read_json(pa.input_stream(file, compression=None))
-    table = pa.table({name: table[position] for name, position in request.choose(table.column_names).items()})
-    table.validate(full=True)
-    for name in IDS:
-        if name in table.column_names and table[name].type not in (pa.int64(), pa.string()):
-            raise LogError("Ids were taken for floats or times.")
-    return typed(from_arrow(table), labels_are_exact=True)
+    if name in NEVER_TEXT:  # an exponent keeps the number 1.234 from being taken for a thousand
+        cells = tuple(f"{cell:.17e}" if isinstance(cell, float) else cell for cell in cells)
+    return as_text(pd.Series(cells, dtype=object))

@@ -2,48 +2,76 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+import codecs
+from collections.abc import Callable, Collection
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
+from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple
 
 import pandas as pd
-import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import ArrayLike
 
-from ope_datasets.files import delimited, excel, json_lines, limits
-from ope_datasets.files.arrow import ArrowColumns
-from ope_datasets.files.cells import typed
-from ope_datasets.files.names import Request
-from ope_datasets.files.paths import FORMATS, SUFFIXES, Paths, format_of, list_files, plain
+from ope_datasets.files import arrow, delimited, excel, folders, json_lines, restarts, text
+from ope_datasets.files.names import FILE, Request
+from ope_datasets.files.paths import FORMATS, STDIN, SUFFIXES, format_of, plain
+from ope_datasets.files.sheets import Sheet, frame_of, naming
 from ope_datasets.formats import minari, rllib, vowpal_wabbit
-from ope_datasets.schema import Columns, LogError, locate
+from ope_datasets.schema import IDS, Columns, LogError
+from ope_datasets.strings import TEXT, series_of, text_of
 
 
 def read_logs(
-    path: Paths, *, format: str | None = None, columns: Columns | None = None, keep: Collection[str] | None = None
+    path: folders.Paths,
+    *,
+    format: str | None = None,
+    columns: Columns | None = None,
+    keep: Collection[str] | None = None,
+    encoding: str | None = None,
+    action_bounds: tuple[ArrayLike, ArrayLike] | None = None,
 ) -> pd.DataFrame:
     """Read a log into a frame with our column names. Its rules are checked later, by whatever uses it.
 
     Args:
         path: A file, a folder, a glob, a list of these, or "-" for standard input. An episode may span files.
         format: csv, parquet, jsonl, feather, excel, dsjson, rllib or minari. By default each file shows its own.
-        columns: Our name → the file's. `{"episode": None}` makes each row an episode, and `{"step": None}` numbers
-            each episode's rows in their order.
+        columns: Our name → the file's, or a list of features or of a key's parts, among which "file" is each row's
+            file. `{"episode": None}` makes each row an episode, and `{"step": None}` numbers each episode's rows in
+            their order.
         keep: The only columns to load, by our name or the file's. "obs" includes `obs_0`, `obs_1`, ...
             The frame's `attrs["columns_in_file"]` then lists them all, for errors about a missing one.
+        encoding: Of text files that are neither Unicode nor Windows-1252, such as "cp1251".
     """
     format = format and SUFFIXES.get(format.lower(), format.lower())
     if format and format not in FORMATS:
         raise ValueError(f"format is {format!r}, but must be one of: {', '.join(FORMATS)}.")
-    request = Request(columns or {}, [keep] if isinstance(keep, str) else keep)
-    parts = [_read_file(file, format, request) for file in list_files(path)]
-    frame, columns = _join(parts), parts[0].request.columns
+    _check_encoding(encoding)
+    request = Request(columns or {}, [keep] if isinstance(keep, str) else keep, encoding)
+    files = folders.list_files(path)
+    with ExitStack() as scratch:  # settling a decimal mark may take another look at any file
+        sources = [_source(file, format, scratch) for file in files]
+        format = sources[0][1]
+        request = replace(request, columns={**_IMPLIED.get(format, {}), **request.columns})
+        sheets = [
+            _sheet(file, *source, replace(request, constants=constants), alone=len(files) == 1)
+            for file, source, constants in zip(files, sources, folders.constants(files), strict=True)
+        ]
+        if not (filled := [sheet for sheet in sheets if sheet.rows]):
+            raise LogError(f"{sheets[0].file}: It has no rows. A log has one for each decision.")
+        frame = frame_of(filled)
+    if any(format == "jsonl" for _, format in sources):
+        frame = _without_stray_spaces(frame)
+    if len(filled) > 1 and "episode" in frame and restarts.is_open(request.columns, frame.get("step")):
+        starts = accumulate((sheet.rows for sheet in filled), initial=0)
+        by_file = ((sheet.file, frame[at : at + sheet.rows]) for sheet, at in zip(filled, starts, strict=False))
+        restarts.refuse_restarts(by_file, request.columns)
     if keep is not None:
-        frame.attrs["columns_in_file"] = parts[0].request.offered
-    if parts[0].format == "dsjson" and "sample_weight" in frame and (frame["sample_weight"] == 1).all():
+        frame.attrs["columns_in_file"] = sheets[0].choice.offered
+    if format == "dsjson" and "sample_weight" in frame and (frame["sample_weight"] == 1).all():
         del frame["sample_weight"]  # no event was down-sampled
-    return completed(columns, frame.reset_index(drop=True) if columns.get("episode", "") is None else frame)
+    return completed(request.columns, frame)
 
 
 def completed(columns: Columns, frame: pd.DataFrame) -> pd.DataFrame:
@@ -51,95 +79,73 @@ def completed(columns: Columns, frame: pd.DataFrame) -> pd.DataFrame:
     if columns.get("episode", "") is None:
         return frame.assign(episode=frame.index, step=0)
     if columns.get("step", "") is None and "episode" in frame:
-        return frame.assign(step=frame.groupby("episode", sort=False, dropna=False).cumcount())
+        return frame.assign(step=frame.groupby("episode", sort=False, dropna=False, observed=True).cumcount())
     return frame
 
 
-@contextmanager
-def naming(file: object) -> Iterator[None]:
-    """Put a file's name on the errors of reading it."""
+def _check_encoding(encoding: str | None) -> None:
     try:
-        yield
-    except LogError as error:
-        raise LogError(f"{file}: {error}") from None
-    except (pa.ArrowException, UnicodeError, OSError) as error:
-        if getattr(error, "errno", None):
-            raise
-        fault = "too large for memory" if isinstance(error, MemoryError) else "cut short"
-        raise LogError(f"{file}: It is damaged or {fault} ({str(error).strip()[:200]!r}).") from None
+        "".encode(codecs.lookup(encoding or "utf-8").name)
+    except LookupError:
+        raise ValueError(f"`encoding` is {encoding!r}, which is not a text encoding such as 'cp1251'.") from None
 
 
-class _Part(NamedTuple):
-    name: str
-    format: str
-    request: Request
-    frame: pd.DataFrame
+def _name(file: Path) -> str:
+    return "Standard input" if file == STDIN else str(file)
 
 
-def _read_file(file: Path, format: str | None, request: Request) -> _Part:
-    name = "Standard input" if str(file) == "-" else str(file)
-    with naming(name), plain(file) as source:
+def _source(file: Path, format: str | None, scratch: ExitStack) -> tuple[Path, str]:
+    """Where a file's content can be read, and its format."""
+    with naming(_name(file)):
+        source = scratch.enter_context(plain(file))
         if source.is_file() and not source.stat().st_size:
             raise LogError("It is empty.")
         format = format or format_of(source)
-        if format == "rllib" and format_of(source) == "parquet":
-            format = "rllib rows"
-        request = replace(request, columns={**_IMPLIED.get(format, {}), **request.columns})
-        return _Part(name, format, request, _READERS[format](source, request).reset_index(drop=True))
+        return source, "rllib rows" if format == "rllib" and format_of(source) == "parquet" else format
 
 
-def _select(frame: pd.DataFrame, request: Request) -> pd.DataFrame:
-    chosen = request.choose(list(frame.columns))
-    return frame.iloc[:, list(chosen.values())].set_axis(list(chosen), axis="columns")
+def _sheet(file: Path, source: Path, format: str, request: Request, *, alone: bool) -> Sheet:
+    if alone and format not in ("parquet", "feather"):  # one text file in a folder `step=9/` is seldom a partition
+        request = replace(request, constants={FILE: request.constants[FILE]})
+    with naming(_name(file)):
+        sheet = _READERS[format](source, request)
+    sheet.file = _name(file)
+    return sheet
 
 
-def _read_arrow(file: Path, request: Request, format: str) -> pd.DataFrame:
-    from pyarrow import feather, ipc, parquet
+def _selected(frame: pd.DataFrame, request: Request) -> Sheet:
+    choice, frame = request.choose(list(frame.columns)), frame.reset_index(drop=True)
+    return Sheet({name: frame.iloc[:, at] for name, at in choice.positions.items()}, len(frame), choice)
 
-    if format == "parquet":
-        stored = parquet.ParquetFile(file)
-        schema, rows = stored.schema_arrow, stored.metadata.num_rows
-    else:
-        schema, rows = ipc.open_file(pa.memory_map(str(file))).schema, 0
-    chosen = ArrowColumns.of(file, schema, request)
-    limits.check_shape(rows, len(chosen.loaded))
-    table = stored.read(chosen.loaded) if format == "parquet" else feather.read_table(file, chosen.loaded)
-    table.validate(full=format == "feather")
-    frame = typed(chosen.named(table), labels_are_exact=True)
-    frame.attrs = chosen.attrs
-    return frame
+
+def _records(file: Path, request: Request):  # type: ignore[no-untyped-def]
+    return json_lines.records(text.content(file, request.encoding))
 
 
 _IMPLIED: dict[str, Columns] = {"dsjson": {"episode": None}, "rllib rows": {"step": None}}
-_READERS: dict[str, Callable[[Path, Request], pd.DataFrame]] = {
+_READERS: dict[str, Callable[[Path, Request], Sheet]] = {
     "csv": delimited.read,
-    "parquet": lambda file, request: _read_arrow(file, request, "parquet"),
-    "feather": lambda file, request: _read_arrow(file, request, "feather"),
+    "parquet": partial(arrow.read, format="parquet"),
+    "feather": partial(arrow.read, format="feather"),
     "jsonl": json_lines.read,
     "excel": excel.read,
-    "dsjson": lambda file, request: _select(vowpal_wabbit.from_dsjson(json_lines.records(file)), request),
-    "rllib": lambda file, request: _select(rllib.from_batches(json_lines.records(file)), request),
-    "rllib rows": lambda file, request: _select(
-        rllib.from_rows(_read_arrow(file, Request({}, None), "parquet")), request
+    "dsjson": lambda file, request: _selected(vowpal_wabbit.from_dsjson(_records(file, request)), request),
+    "rllib": lambda file, request: _selected(rllib.from_batches(_records(file, request)), request),
+    "rllib rows": lambda file, request: _selected(
+        rllib.from_rows(frame_of([arrow.read(file, Request({}), "parquet")])), request
     ),
-    "minari": lambda file, request: _select(minari.from_minari(file), request),
+    "minari": lambda file, request: _selected(minari.from_minari(file), request),
 }
 
 
-def _join(parts: list[_Part]) -> pd.DataFrame:
-    filled = [part for part in parts if len(part.frame)]
-    if not filled:
-        raise LogError(f"{parts[0].name}: It has no rows. A log has one for each decision.")
-    return filled[0].frame if len(filled) == 1 else joined([(part.name, part.frame) for part in filled])
-
-
-def joined(files: list[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
-    """The frames of several named files as one. Ids that are integers in one and text in another are the same ids."""
-    (first, head), *others = files
-    for name, frame in others:
-        if odd := locate(head.columns).keys() ^ locate(frame.columns).keys():
-            raise LogError(f"Only one of {first} and {name} has {min(odd)!r}. Give them the same columns.")
-    text = {column for _, frame in files for column, kind in frame.dtypes.items() if kind == "str"}
-    return pd.concat(
-        [frame.astype(dict.fromkeys(text.intersection(frame), "str")) for _, frame in files], ignore_index=True
-    )
+def _without_stray_spaces(frame: pd.DataFrame) -> pd.DataFrame:
+    """JSON is typed by hand too. Ids that differ only by spaces become one, unless their rows share a step."""
+    for role in IDS:
+        if role in frame and frame[role].dtype == TEXT:
+            ids = text_of(frame[role])
+            bare = pc.utf8_trim_whitespace(ids)
+            if not bare.equals(ids) and len(pc.unique(bare)) < len(pc.unique(ids)):
+                joined = frame.assign(**{role: series_of(bare)})
+                if role != "episode" or "step" not in frame or not joined.duplicated(["episode", "step"]).any():
+                    frame = joined
+    return frame

@@ -1,16 +1,11 @@
-"""Rows of text cells, from a text file or a sheet: finding the header, and collecting the columns below it."""
+"""Rows of text cells, from a text file or a workbook: which is the header, and which hold decisions."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
 
-import pandas as pd
-import pyarrow as pa
-
-from ope_datasets.files.cells import typed
-from ope_datasets.files.labels import unguard
+from ope_datasets.files.guards import unguard
 from ope_datasets.files.limits import HEADER_LINES
 from ope_datasets.files.names import Request
 from ope_datasets.schema import LogError
@@ -18,7 +13,7 @@ from ope_datasets.schema import LogError
 Row = tuple[int, list[str]]
 """A line's number, and its cells."""
 
-TOTAL = re.compile("(grand )?totals?", re.IGNORECASE)
+_TOTAL = re.compile("(grand )?totals?", re.IGNORECASE)
 _NUMBER = re.compile(r"\s*[+-]?[0-9][0-9.,e+\-]*\s*")
 
 
@@ -29,7 +24,8 @@ def _count_numbers(cells: list[str]) -> int:
 def likeness(row: Row, request: Request) -> tuple[int, int]:
     """How much a row looks like the header: first by the names we expect, then by its count of words."""
     cells = row[1][:1000]
-    return request.recognized(cells), sum(bool(cell.strip()) for cell in cells) - _count_numbers(cells)
+    words = [cell for cell in cells if cell.strip() and not _NUMBER.fullmatch(cell)]
+    return request.recognized(words), len(words)
 
 
 def find_header(top: Sequence[Row], request: Request) -> Row:
@@ -43,31 +39,21 @@ def find_header(top: Sequence[Row], request: Request) -> Row:
     return line, list(map(unguard, names))
 
 
-def collect(rows: Iterator[Row], header: Row, request: Request) -> pd.DataFrame:
-    """The wanted columns of the rows below `header`."""
-    chosen = request.choose(header[1])
-    data, batches, numbers, last = _data(rows, header), [], [], list[Row]()
-    while batch := list(islice(data, 500)):  # small batches keep the garbage collector idle
-        columns = list(zip(*(cells for _, cells in batch), strict=False))
-        batches.append(pa.record_batch({name: pa.array(columns[at], pa.string()) for name, at in chosen.items()}))
-        numbers.append(pa.array([line for line, _ in batch]))
-        last = [*last, *batch[-2:]][-2:]
-    if not batches:
-        return pd.DataFrame(columns=list(chosen))
-    _refuse_totals(last)
-    frame = pa.Table.from_batches(batches).combine_chunks().to_pandas()
-    return typed(frame.set_axis(pa.concat_arrays(numbers).to_numpy()))
+def is_filler(cells: Sequence[str], names: Sequence[str]) -> bool:
+    """Whether a row is empty, or is the header again where files were joined."""
+    bare = [unguard(cell.strip('\ufeff" ')).strip() for cell in cells]
+    return not any(bare) or list(filter(None, bare)) == [name.strip() for name in names if name.strip()]
 
 
-def _data(rows: Iterator[Row], header: Row) -> Iterator[Row]:
+def decisions(rows: Iterable[Row], header: Row) -> Iterator[Row]:
     """The rows that hold decisions. Separators may trail every row alike; in only some, they hide shifted cells."""
     start, names = header
     width = max(position for position, name in enumerate(names, 1) if name.strip())
     first = None
     for row in rows:
         line, cells = row
-        if line <= start or cells == names or not (cells and (cells[0].strip() or "".join(cells).strip())):
-            continue  # a title, the header again where files were joined, or an empty row
+        if line <= start or not cells or (not _NUMBER.fullmatch(cells[0]) and is_filler(cells, names)):
+            continue
         first = first or row
         if len(cells) != len(first[1]):
             odd, usual = (first, row) if len(cells) == len(names) else (row, first)
@@ -86,8 +72,11 @@ def _misfit(row: Row, width: int) -> LogError:
     return LogError(f"Line {line} has {len(cells)} cell(s), not {width}, and starts {cells[0][:40]!r}. {remedy}")
 
 
-def _refuse_totals(last: list[Row]) -> None:
-    line, cells = last[-1]
-    first = next(cell for cell in cells if cell.strip())
-    if TOTAL.fullmatch(first.strip(" :")) and first not in last[0][1]:
-        raise LogError(f"Line {line} is a row of totals, not a decision. Remove it.")
+def ends_in_totals(last: Sequence[list[str]]) -> bool:
+    """Whether the last of a table's last two rows is headed "Total", and the other is not."""
+    first = next((cell for cell in last[-1] if cell.strip()), "")
+    return bool(_TOTAL.fullmatch(first.strip(" :"))) and first not in last[0]
+
+
+def totals_error(line: int) -> LogError:
+    return LogError(f"Line {line} is a row of totals, not a decision. Remove it.")

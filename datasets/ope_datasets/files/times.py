@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import pandas as pd
 
 _YEAR_LAST = r"^([0-9]{1,2})([./-])([0-9]{1,2})[./-]([0-9]{4}|[0-9]{2})\b,?(.*)$"
@@ -10,11 +12,11 @@ _UNMISTAKABLE = rf"(?i)^[0-9]{{4}}[./-][0-9]+[./-][0-9]|^[0-9]{{8}}T|(?:{_MONTH}
 _ZONE = r"[0-9]:[0-9.]+ ?(?:[AP]M )?(?:Z|UTC|GMT|[+-][0-9]{2}:?(?:[0-9]{2})?)$"
 
 
-def parse(text: pd.Series) -> tuple[pd.Series, dict[str, pd.Series]]:
-    """The times in `text`, and for each fault the cells that have it."""
-    if text.dropna().str.match(r"-?[0-9]+ days").all():
+def parse(text: pd.Series[Any]) -> tuple[pd.Series[Any], dict[str, pd.Series[bool]]]:
+    """The times in `text`, of which none is missing, and for each fault the cells that have it."""
+    if text.str.match(r"-?[0-9]+ days").all():
         spans = pd.to_timedelta(text, errors="coerce")
-        return spans, {"It is not a duration.": spans.isna() & text.notna()}
+        return spans, {"It is not a duration.": spans.isna()}
     text, unclear = _year_first(text)
     zoned = text.str.contains(_ZONE)
     dated = text.where(text.str.contains(_UNMISTAKABLE))
@@ -23,7 +25,7 @@ def parse(text: pd.Series) -> tuple[pd.Series, dict[str, pd.Series]]:
         times = times.mask(rest, pd.to_datetime(dated[rest], format="mixed", utc=True, errors="coerce"))
     return times if zoned.any() else times.dt.tz_localize(None), {
         "Day and month cannot be told apart. Write dates as 2024-01-31.": unclear,
-        "A step is a whole number, or a date and time such as 2024-01-31 09:30.": times.isna() & text.notna(),
+        "A step is a whole number, or a date and time such as 2024-01-31 09:30.": times.isna(),
         "Other times have a time zone and this has none. Give all one.": times.notna() & ~zoned & bool(zoned.any()),
     }
 

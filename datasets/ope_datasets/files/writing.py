@@ -13,11 +13,14 @@ import pyarrow as pa
 import pyarrow.csv
 
 from ope_datasets.atomic import replacing
-from ope_datasets.files import labels
-from ope_datasets.files.cells import IDS
+from ope_datasets.files import guards
+from ope_datasets.files.cells import NEVER_TEXT, Cells
 from ope_datasets.files.frames import as_frame
 from ope_datasets.files.paths import COMPRESSIONS, SUFFIXES, suffix
-from ope_datasets.schema import STARTS, LogError
+from ope_datasets.labels import as_text
+from ope_datasets.schema import IDS, VECTOR_ROLES, LogError, role_of
+from ope_datasets.strings import Text, text_of
+from ope_datasets.table import index_columns
 
 
 def write_logs(logs: Any, path: str | os.PathLike[str]) -> None:
@@ -32,13 +35,11 @@ def write_logs(logs: Any, path: str | os.PathLike[str]) -> None:
     if format not in ("parquet", "feather", "csv", "jsonl"):
         raise ValueError(f"Cannot write {str(path)!r}. End its name in .parquet, .feather, .csv, .tsv or .jsonl.")
     frame = as_frame(logs)
-    frame = frame.reset_index([name for name in frame.index.names if name is not None and name not in frame] or [])
+    frame = frame.reset_index(index_columns(frame))
     if len(set(map(str, frame.columns))) < frame.shape[1]:
         raise LogError("Two columns have the same name. Rename one of them.")
-    if format in ("csv", "jsonl"):
-        frame = frame.astype(dict.fromkeys(frame.select_dtypes("timedelta"), "str"))
-    table = pa.table({str(name): _column(str(name), column) for name, column in frame.items()})
-    table = table.replace_schema_metadata({name: str(frame.attrs[name]) for name in STARTS if name in frame.attrs})
+    has_types = format in ("parquet", "feather")
+    table = pa.table({str(name): _column(str(name), column, has_types) for name, column in frame.items()})
     compression = COMPRESSIONS.get(Path(path).suffix.lower())
     with replacing(path) as scratch, pa.output_stream(scratch, compression=compression) as stream:
         if format == "parquet":
@@ -49,12 +50,14 @@ def write_logs(logs: Any, path: str | os.PathLike[str]) -> None:
             for rows in table.to_batches(10_000):
                 stream.write("".join(json.dumps(row, default=str) + "\n" for row in rows.to_pylist()).encode())
         else:
-            names = list(labels.guard(pd.Series(table.column_names, dtype="str")))
-            cells = pa.Table.from_arrays([_for_text(column) for column in table.columns], names)
+            names = guards.guard(text_of(table.column_names)).to_pylist()
+            cells = pa.Table.from_arrays(list(map(_for_text, table.column_names, table.columns)), names)
             pyarrow.csv.write_csv(cells, stream, pyarrow.csv.WriteOptions(delimiter="\t" if ending == "tsv" else ","))
 
 
-def _column(name: str, column: pd.Series) -> pa.Array:
+def _column(name: str, column: pd.Series[Any], has_types: bool) -> pa.Array | Text:
+    if not has_types and (column.dtype.kind == "m" or (name in IDS and column.dtype.kind in "bM")):
+        return as_text(column)
     cells = column
     if column.dtype == object and len(column) and getattr(column.iloc[0], "ndim", 1) != 1:
         cells = column.map(lambda cell: np.asarray(cell).tolist())  # Arrow takes matrices only as lists
@@ -65,22 +68,35 @@ def _column(name: str, column: pd.Series) -> pa.Array:
     except (pa.ArrowException, OverflowError):
         pass
     # Labels of mixed or unusual types have no Arrow type, and are stored as they print.
-    text = column.astype(object).map(str, na_action="ignore")
-    if not column.map(pd.api.types.is_hashable).all() or text.nunique() < column.nunique():
+    text = as_text(column)
+    if not all(map(pd.api.types.is_hashable, column)) or len(text.drop_null().unique()) < column.nunique():
         raise LogError(f"Column {name!r} mixes types that a file cannot tell apart, such as 1 and '1'. Use one type.")
-    return pa.array(text, pa.string())
+    return text
 
 
-def _for_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+def _for_text(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
     kind = column.type
     if pa.types.is_dictionary(kind):
-        return _for_text(column.cast(kind.value_type))
+        return _for_text(name, column.cast(kind.value_type))
     if pa.types.is_floating(kind):
         return column.cast(pa.float64())  # the shortest text of a float32 is another float64
     if pa.types.is_nested(kind):
         return pa.array([None if cell is None else json.dumps(cell, default=str) for cell in column.to_pylist()])
     if isinstance(kind, pa.BaseExtensionType):
-        return _for_text(pa.array([None if cell is None else str(cell) for cell in column.to_pylist()]))
+        return _for_text(name, text_of([None if cell is None else str(cell) for cell in column.to_pylist()]))
     if kind in (pa.string(), pa.large_string(), pa.string_view()):
-        return pa.array(labels.guard(column.to_pandas()))
+        text = text_of(column)
+        return guards.guard(text, every=_would_change(name, text_of(text.drop_null().unique())))
     return column
+
+
+def _would_change(name: str, labels: Text) -> bool:
+    """Whether reading would make one label of two, or give an observation or action such as "1.10" another name."""
+    if name in NEVER_TEXT or not len(labels):
+        return False
+    try:
+        read = as_text(Cells(name, guards.guard(labels)).values())
+    except LogError:
+        return True
+    is_exact = role_of(name) in VECTOR_ROLES
+    return not read.equals(labels) if is_exact else len(read.drop_null().unique()) < len(labels)

@@ -116,4 +116,4 @@ def _greedy(scores: torch.Tensor, epsilon: float) -> EpsilonGreedy:
     """Ties go to the first action, as they do in the model. NaN scores stay, for EpsilonGreedy to refuse."""
     q = scores.cpu().numpy()
     first = np.arange(q.shape[1]) == q.argmax(axis=1)[:, None]
-    return EpsilonGreedy(lambda _: np.where(first, q, -np.inf), epsilon)
+    return EpsilonGreedy(lambda _: np.where(np.isfinite(q.max(axis=1, keepdims=True)), first, q), epsilon)

@@ -54,7 +54,7 @@ class RecorderCallback(BaseCallback):
         if isinstance(self.model, DQN) and self.model.n_envs > 1:
             # One coin decides whether all the copies explore, so episodes that run side by side are not independent.
             steps["cluster"] = began // (steps["step"].max() + 1)
-        return as_log(steps)
+        return as_log(steps, self._observations.space, self.model.action_space)
 
     def _on_training_start(self) -> None:
         model = self.model
