@@ -2,7 +2,14 @@
 
 from __future__ import annotations
 
+import json
+import math
 import os
+import shutil
+import tempfile
+import uuid
+import warnings
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +19,8 @@ from numpy.typing import NDArray
 
 from ope_datasets.extras import needs_extra
 from ope_datasets.formats.arrays import frame_of, numbering
-from ope_datasets.schema import VECTOR_ROLES, Columns, LogError
+from ope_datasets.schema import STARTS, VECTOR_ROLES, Columns, LogError
+from ope_datasets.table import Table, shown
 
 
 def is_dataset(folder: Path) -> bool:
@@ -23,15 +31,20 @@ def is_dataset(folder: Path) -> bool:
 
 
 def from_minari(dataset: Any) -> pd.DataFrame:
-    """A log from a `MinariDataset`, its folder, or the id of a local one. Numbers in the infos become columns."""
+    """A log from a `MinariDataset`, its folder, or the id of a local one. Numbers in the infos become columns.
+
+    The parts of a Dict or Tuple lie side by side in the order of the dataset's space, as `collect` has them.
+    """
+    from ope_datasets.spaces import starts_of
+
     if isinstance(dataset, str | os.PathLike):
         dataset = _open(dataset)
-    episodes = [_columns(episode) for episode in dataset.iterate_episodes()]
+    episodes = [_columns(episode, dataset) for episode in dataset.iterate_episodes()]
     if not episodes:
         raise LogError("The dataset has no episodes.")
     shared = [name for name in episodes[0] if all(name in episode for episode in episodes)]
     columns = {name: np.concatenate([episode[name] for episode in episodes]) for name in shared}
-    return frame_of(numbering([len(episode["reward"]) for episode in episodes]) | columns)
+    return frame_of(numbering([len(episode["reward"]) for episode in episodes]) | columns).assign(**starts_of(dataset))
 
 
 def _open(place: str | os.PathLike[str]) -> Any:
@@ -52,8 +65,10 @@ def _open(place: str | os.PathLike[str]) -> Any:
     return MinariDataset(data)
 
 
-def _columns(episode: Any) -> dict[str, NDArray[Any]]:
-    steps, obs = len(episode.rewards), _flat(episode.observations)
+def _columns(episode: Any, dataset: Any) -> dict[str, NDArray[Any]]:
+    from ope_datasets.spaces import flat_batch
+
+    steps, obs = len(episode.rewards), flat_batch(dataset.observation_space, episode.observations)
     # Infos start with the reset's, so action t's is at t + 1. Datasets built by hand may lack the first.
     infos = {
         key: values[-steps:]
@@ -63,7 +78,7 @@ def _columns(episode: Any) -> dict[str, NDArray[Any]]:
     return {key: values for key, values in infos.items() if key not in ("episode", "step")} | {
         "episode": np.full(steps, episode.id),
         "obs": obs[:-1],
-        "action": _flat(episode.actions),
+        "action": flat_batch(dataset.action_space, episode.actions),
         "reward": episode.rewards,
         "next_obs": obs[1:],
         "terminated": episode.terminations,
@@ -71,22 +86,12 @@ def _columns(episode: Any) -> dict[str, NDArray[Any]]:
     }
 
 
-def _flat(values: Any) -> NDArray[Any]:
-    """The values of a Dict or Tuple space side by side, in the order of their keys."""
-    if isinstance(values, dict):
-        values = tuple(values[key] for key in sorted(values))
-    if isinstance(values, tuple):
-        return np.hstack([part.reshape(len(part), -1) for part in map(_flat, values)])
-    return np.asarray(values)
-
-
 def to_minari(logs: pd.DataFrame, dataset_id: str, env: Any, *, columns: Columns | None = None, **metadata: Any) -> Any:
-    """Store a log as a new local `MinariDataset`, and return it. Episodes are numbered anew, from 0.
+    """Store a log as a new local `MinariDataset`, whole or not at all, and return it. Episodes are numbered from 0.
 
     `env`, an environment or its id, gives the spaces. `metadata` goes to `minari.create_dataset_from_buffers`.
     """
     with needs_extra("minari"):
-        from minari import create_dataset_from_buffers
         from minari.data_collector import EpisodeBuffer
     import gymnasium
 
@@ -94,15 +99,11 @@ def to_minari(logs: pd.DataFrame, dataset_id: str, env: Any, *, columns: Columns
 
     log = Log(logs, columns)
     env = gymnasium.make(env) if isinstance(env, str) else env
-    table, spaces = log.table, (env.observation_space, env.action_space, env.observation_space)
-    if any(space.shape is None for space in spaces):
-        raise LogError("Only array and discrete spaces can be written. Wrap the environment in FlattenObservation.")
-    obs, action, next_obs = (
-        table.batch(role).reshape(len(logs), *space.shape).astype(space.dtype)
-        for role, space in zip(VECTOR_ROLES, spaces, strict=True)
-    )
+    seen, taken = (metadata.get(name) or getattr(env, name) for name in ("observation_space", "action_space"))
+    table = log.table
+    obs, action, next_obs = _held(table, "obs", seen), _held(table, "action", taken), _held(table, "next_obs", seen)
     reward, terminated = log.reward.values, table.flags("terminated")
-    unspoken = ("episode", "step", "reward", "terminated", "truncated", "cluster", *VECTOR_ROLES)
+    unspoken = ("episode", "step", "reward", "terminated", "truncated", "cluster", *VECTOR_ROLES, *STARTS)
     infos = {role: table.numbers(role).values for role in table.names if role not in unspoken}
     if "cluster" in table:
         infos["cluster"] = table.codes("cluster")
@@ -119,4 +120,84 @@ def to_minari(logs: pd.DataFrame, dataset_id: str, env: Any, *, columns: Columns
                 infos={role: [np.nan, *values[rows].tolist()] for role, values in infos.items()},
             )
         )
-    return create_dataset_from_buffers(dataset_id, buffers, env, jpeg_encoding=False, **metadata)
+    return _store(buffers, dataset_id, env, {"jpeg_encoding": False} | metadata)
+
+
+def _held(table: Table, role: str, space: Any) -> NDArray[Any]:
+    """A role's values in the shape and type of `space`, which must change none by more than a float's rounding."""
+    if space.shape is None:
+        raise LogError("Only array and discrete spaces can be written. Wrap the environment in FlattenObservation.")
+    values, remedy = table.batch(role), "Correct the log, or pass the environment that it came from."
+    if values.size != len(values) * math.prod(space.shape):
+        raise LogError(f"Each {role!r} has {values[:1].size} number(s), which does not fit {space}. {remedy}")
+    values = values.reshape(len(values), *space.shape)
+    if values.dtype.kind not in "biuf":
+        numbers = [cell if isinstance(cell, Real | np.bool_) else np.nan for cell in values.flat]
+        values = np.array(numbers, dtype=float).reshape(values.shape)
+    with np.errstate(invalid="ignore", over="ignore"):
+        cast = values.astype(space.dtype)
+    low, high = _limits(space)
+    outside = (cast < low) | (cast > high)
+    bad = ~np.isfinite(cast) if cast.dtype.kind == "f" else (cast != values) | outside
+    if bad.any():
+        row = int(np.argwhere(bad)[0, 0])
+        value = shown(table.batch(role)[row])
+        raise LogError(f"{role!r} is {value} at {table.place(row)}, which {space} cannot hold. {remedy}")
+    if outside.any():  # as unclipped draws are, and their densities would not suit clipped ones
+        place = table.place(int(np.argwhere(outside)[0, 0]))
+        warnings.warn(f"{role!r} lies outside {space}, first at {place}. It is stored as it is.", stacklevel=3)
+    return cast
+
+
+def _limits(space: Any) -> tuple[Any, Any]:
+    from gymnasium import spaces
+
+    if isinstance(space, spaces.Discrete):
+        return space.start, int(space.start) + int(space.n) - 1
+    if isinstance(space, spaces.MultiDiscrete):
+        return space.start, space.start + (space.nvec - 1)
+    return (0, 1) if isinstance(space, spaces.MultiBinary) else (space.low, space.high)
+
+
+def _store(buffers: list[Any], dataset_id: str, env: Any, metadata: dict[str, Any]) -> Any:
+    """Fill a dataset in a hidden folder, then give it its name in one move."""
+    from minari import MinariDataset, create_dataset_from_buffers
+    from minari.dataset.minari_dataset import parse_dataset_id
+    from minari.namespace import create_namespace, list_local_namespaces
+    from minari.storage import get_dataset_path
+
+    try:
+        namespace = parse_dataset_id(dataset_id)[0]
+    except (TypeError, ValueError):
+        raise ValueError(f"dataset_id is {dataset_id!r}, but must be like 'name-v0' or 'group/name-v0'.") from None
+    final, draft = get_dataset_path(dataset_id), get_dataset_path(f"writing-{uuid.uuid4().hex}-v0")
+    if final.exists():
+        raise ValueError(f"The Minari dataset {dataset_id!r} already exists. Give this one another name or version.")
+    with tempfile.TemporaryDirectory(prefix=".writing-", dir=next(filter(Path.is_dir, final.parents))) as folder:
+        scratch = Path(folder, final.name)
+        try:  # Minari creates a dataset only under a visible id, so it is moved away while still empty
+            create_dataset_from_buffers(draft.name, [], env, **metadata)
+            shutil.move(draft, scratch)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+        noted = scratch / "data" / "metadata.json"
+        noted.write_text(json.dumps(json.loads(noted.read_text()) | {"dataset_id": dataset_id}))
+        storage = MinariDataset(scratch / "data").storage
+        if storage.FORMAT == "hdf5":
+            _check_room(scratch, buffers)
+        storage.update_episodes(buffers)
+        if namespace is not None and namespace not in list_local_namespaces():
+            create_namespace(namespace)
+        scratch.rename(final)  # fails, rather than replace a dataset that has appeared meanwhile
+    return MinariDataset(final / "data")
+
+
+def _check_room(folder: Path, buffers: list[Any]) -> None:
+    """HDF5 crashes the process when a write fails. So a plain file of ample size fails first, with an OSError."""
+    size = sum(
+        2 * (each.observations.nbytes + each.actions.nbytes) + (5 + len(each.infos)) * (4096 + 12 * len(each.rewards))
+        for each in buffers
+    )
+    with tempfile.TemporaryFile(dir=folder) as trial:
+        for _ in range(math.ceil(size / 2**16)):
+            trial.write(bytes(2**16))
