@@ -55,6 +55,7 @@ def test_open_bandit_scores_the_logged_action_at_its_position():
         from_open_bandit(feedback | {"position": None}, target)
 
 
+@pytest.mark.filterwarnings("ignore:Some actions lie at a bound")
 def test_scope_rl_stops_at_the_first_done():
     data = {
         "n_trajectories": 2, "step_per_trajectory": 3, "state": np.zeros(6), "action": np.zeros(6, int),

@@ -26,11 +26,19 @@ def from_d3rlpy(dataset: Any) -> pd.DataFrame:
     ended = np.repeat([bool(episode.terminated) for episode in episodes], lengths)
     obs = np.concatenate([_joined(episode.observations) for episode in episodes])
     action = np.concatenate([episode.actions for episode in episodes])
-    if action.size == len(action) and (action == action.round()).all():  # discrete actions are kept as (steps, 1)
+    if action.size == len(action) and _are_discrete(dataset, action):  # those are kept as (steps, 1)
         action = action.ravel().astype(np.int64)
     reward = np.concatenate([episode.rewards for episode in episodes])
     endings = {"terminated": last & ended, "truncated": last & ~ended}
     return frame_of({**columns, "obs": obs, "action": action, "reward": reward, **endings})
+
+
+def _are_discrete(dataset: Any, action: Any) -> bool:
+    """Whole numbers are, as in d3rlpy, unless the dataset says otherwise or they cannot number a set of actions."""
+    stated = getattr(getattr(dataset, "dataset_info", None), "action_space", None)
+    if getattr(stated, "name", None) == "CONTINUOUS":
+        return False
+    return action.dtype.kind in "biu" or bool(((action == action.round()) & (action >= 0)).all())
 
 
 def _joined(observations: Any) -> Any:
