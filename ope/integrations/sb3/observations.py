@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from stable_baselines3.common.vec_env import VecNormalize, VecTransposeImage, un
 
 from ope_datasets.spaces import Array, Space
 
+_LAST = "terminal_observation"
+
 
 class Observations:
     """Undoes and redoes the two wrappers that change what a model sees: VecNormalize and VecTransposeImage."""
@@ -19,18 +22,22 @@ class Observations:
     def __init__(self, model: Any, normalizer: VecNormalize | None) -> None:
         self.seen_space = seen = model.observation_space
         self.normalizer = normalizer if normalizer is not None and normalizer.norm_obs else None
-        if self.normalizer is not None and _shapes(self.normalizer.observation_space) != _shapes(seen):
+        # The two may come in either order. Of a model without its environment, only the normalizer tells anything.
+        outermost: Any = model.env or normalizer
+        transposer = unwrap_vec_wrapper(outermost, VecTransposeImage)
+        beneath = transposer.venv if transposer else normalizer
+        transposed = beneath is not None and _is_transposed(beneath.observation_space, seen)
+        self.space: Space = beneath.observation_space if beneath and transposed else seen
+        if self.normalizer and _shapes(self.normalizer.observation_space) not in (_shapes(seen), _shapes(self.space)):
             raise ValueError(
                 f"The model sees {seen}, but VecNormalize gives {self.normalizer.observation_space}. "
                 "Make it the outermost wrapper of those that change observations."
             )
-        if model.env is None and any(map(is_image_space, _parts(seen).values())):
+        if model.env is None and not transposed and any(map(is_image_space, _parts(seen).values())):
             raise ValueError("Load the model with `env=`: only that tells where its images have their channels.")
-        transposer = model.env and unwrap_vec_wrapper(model.env, VecTransposeImage)
-        self.space: Space = transposer.venv.observation_space if transposer else seen
 
     def for_model(self, flat: Array) -> Any:
-        """A batch of logged observations, shaped and normalized. The model's `obs_to_tensor` transposes images."""
+        """A batch of logged observations, as the model sees them."""
         parts, flat = _parts(self.space), flat.reshape(len(flat), -1)
         edges = np.cumsum([math.prod(shape) for shape in _shapes(self.space).values()])
         if flat.shape[1] != edges[-1]:
@@ -40,25 +47,74 @@ class Observations:
             for (key, part), cells in zip(parts.items(), np.split(flat, edges[:-1], axis=1), strict=True)
         }
         shaped = obs.get(None, obs)
-        return shaped if self.normalizer is None else self.normalizer.normalize_obs(shaped)
+        if self.normalizer is None:
+            return _arranged(shaped, self.space, self.seen_space)
+        between = self.normalizer.observation_space
+        return _arranged(
+            self.normalizer.normalize_obs(_arranged(shaped, self.space, between)), between, self.seen_space
+        )
 
     def latest(self, seen: Any) -> Any:
-        """The environment's own form of the batch that it has just returned."""
-        return self._channels_last(seen) if self.normalizer is None else self.normalizer.get_original_obs()
+        """The environment's own form of the batch that it has just returned. From then on, `final` is exact."""
+        if self.normalizer is None:
+            return _arranged(seen, self.seen_space, self.space)
+        _Endings.of(self.normalizer)
+        return _arranged(self.normalizer.get_original_obs(), self.normalizer.observation_space, self.space)
 
     def final(self, seen: Any) -> Any:
-        """The same for an episode's last observation, of which VecNormalize keeps no original."""
-        return self._channels_last(seen) if self.normalizer is None else self.normalizer.unnormalize_obs(seen)
+        """The same for the last observation of an episode that has just ended."""
+        if self.normalizer is None:
+            return _arranged(seen, self.seen_space, self.space)
+        between, noted = self.normalizer.observation_space, _Endings.of(self.normalizer).noted
+        given = _arranged(seen, self.seen_space, between)
+        # Wrappers replace the observation within its info, which so leads back to the original, unless one copies both.
+        found = [own for info, own in noted if info[_LAST] is seen]
+        found = found or [own for info, own in noted if _equal(info[_LAST], given)]
+        return _arranged(found[0] if found else self.normalizer.unnormalize_obs(given), between, self.space)
 
-    def _channels_last(self, seen: Any) -> Any:
-        if self.space is self.seen_space:
-            return seen
-        own, given = _shapes(self.space), seen if isinstance(seen, dict) else {None: seen}
-        obs = {
-            key: given[key] if shape == own[key] else np.moveaxis(given[key], -3, -1)
-            for key, shape in _shapes(self.seen_space).items()
-        }
-        return obs.get(None, obs)
+
+class _Endings:
+    """Notes the last observations of episodes on their way to VecNormalize, which clips them and keeps no original.
+
+    It stands in for a method and changes no result. A wrapper would upset `EvalCallback`, which pairs them by depth.
+    """
+
+    def __init__(self, step_wait: Callable[[], Any]) -> None:
+        self.step_wait = step_wait
+        self.noted: list[tuple[dict[str, Any], Any]] = []
+
+    @classmethod
+    def of(cls, normalizer: VecNormalize) -> _Endings:
+        venv: Any = normalizer.venv
+        if not isinstance(endings := venv.step_wait, cls):
+            venv.step_wait = endings = cls(endings)
+        return endings
+
+    def __call__(self) -> Any:
+        result = self.step_wait()
+        self.noted = [(info, info[_LAST]) for info in result[3] if _LAST in info]
+        return result
+
+
+def _equal(one: Any, other: Any) -> bool:
+    return all(_equal(one[key], other[key]) for key in one) if isinstance(one, dict) else np.array_equal(one, other)
+
+
+def _is_transposed(own: Space, seen: Space) -> bool:
+    """Whether `seen` is `own` with the channels of its images moved to the front, and no other change of shape."""
+    before, after = _shapes(own), _shapes(seen)
+    changed = [(before.get(key, ()), shape) for key, shape in after.items() if before.get(key) != shape]
+    return bool(changed) and all(len(old) == 3 and new == (old[2], *old[:2]) for old, new in changed)
+
+
+def _arranged(obs: Any, source: Space, target: Space) -> Any:
+    """One observation of `source`, or a batch, with its images' channels where `target` has them."""
+    if source is target or (before := _shapes(source)) == (after := _shapes(target)):
+        return obs
+    axes = (-1, -3) if _is_transposed(source, target) else (-3, -1)
+    given = obs if isinstance(obs, dict) else {None: obs}
+    moved = {key: part if before[key] == after[key] else np.moveaxis(part, *axes) for key, part in given.items()}
+    return moved.get(None, moved)
 
 
 def _parts(space: Space) -> dict[Any, Space]:
