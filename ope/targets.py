@@ -42,7 +42,7 @@ def placed(given: Target, starts: Starts) -> Any:
     if not (starts and isinstance(policy, DiscretePolicy)):
         return policy
     # A table with other rows than the space has values is indexed by the values themselves.
-    spans = starts.obs and np.shape(policy.table)[:-1] == tuple(map(len, starts.obs))
+    spans = starts.obs and policy.table is not None and policy.table.shape[:-1] == tuple(map(len, starts.obs))
     firsts = tuple(part.start for part in starts.obs) if spans else (0,)
     return policy.counted_from(firsts if len(firsts) > 1 else firsts[0], starts.action)
 

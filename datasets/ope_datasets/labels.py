@@ -139,7 +139,7 @@ class Labels:
         if isinstance(self.index, pd.MultiIndex):
             levels, codes = self._levels
             found = [level.find(part) for level, part in zip(levels, parts, strict=True)]
-            return codes.get_indexer(pd.MultiIndex.from_arrays(found))
+            return np.asarray(codes.get_indexer(pd.MultiIndex.from_arrays(found)))
         positions = self.index.get_indexer(pd.Index(parts[0]))
         if (absent := positions < 0).any() and not self.index.dtype.kind == values.dtype.kind == "i":
             which, distinct = pd.factorize(parts[0][absent], use_na_sentinel=False)

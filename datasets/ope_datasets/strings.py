@@ -31,8 +31,8 @@ def is_text(column: pd.Series[Any] | pd.Index[Any]) -> bool:
 
 def text_of(cells: Any) -> Text:
     """A pandas column, an Arrow array or a list, which holds text."""
-    array = cells if isinstance(cells, pa.Array | Text) else pa.array(cells, from_pandas=True)
-    return (array if isinstance(array, Text) else pa.chunked_array([array])).cast(pa.large_string())
+    array = cells if isinstance(cells, pa.Array | pa.ChunkedArray) else pa.array(cells, from_pandas=True)
+    return (array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])).cast(pa.large_string())
 
 
 def series_of(text: Text) -> pd.Series[Any]:

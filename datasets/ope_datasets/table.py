@@ -253,7 +253,7 @@ def _cells(column: pd.Series[Any], name: str) -> NDArray[Any]:
         return cells
     if not isinstance(cells[0], np.ndarray | list | tuple):
         codes, distinct = factorized(column)  # 2 and "2" become one label
-        return np.asarray(distinct.infer_objects())[codes]  # type: ignore[attr-defined]
+        return np.asarray(distinct.infer_objects())[codes]
     try:
         return np.array(cells.tolist())
     except ValueError:

@@ -45,7 +45,7 @@ def open_log(logs: Any, columns: Columns | None, horizon: int | None, keep: Coll
     if not isinstance(logs, str | os.PathLike | list | tuple):
         return open_log(as_frame(logs), columns, horizon, keep)
     files = list_files(logs)
-    if all(map(_is_parquet, files)):
+    if all(map(_is_parquet, files)) and not _is_rllibs(files[0], columns):
         from ope.engines.parquet import ParquetLog
 
         stored = ParquetLog([file.absolute() for file in files] if _workers_read.get() else files, columns or {}, keep)
@@ -76,6 +76,15 @@ def _is_parquet(file: Path) -> bool:
         return False
     with file.open("rb") as stream:
         return stream.read(4) == b"PAR1"
+
+
+def _is_rllibs(file: Path, columns: Columns | None) -> bool:
+    """Its files repeat each other's rows, which shows only when they are read whole."""
+    from ope_datasets.files.paths import is_rllibs
+    from ope_datasets.files.sheets import naming
+
+    with naming(file):
+        return is_rllibs(file, columns or {})
 
 
 def _open_parquet(stored: ParquetLog, columns: Columns, horizon: int | None) -> Opened:

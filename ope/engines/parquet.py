@@ -117,7 +117,7 @@ class ParquetLog:
             own = [head[name] for head in heads if name in head]
             kinds[name] = TEXT if needs_text(name, [each.dtype for each in own]) else pd.concat(own).dtype
         for file, head in zip(self._files, heads, strict=True):
-            file.casts.update({name: kinds[name] for name, kind in head.dtypes.items() if kind != kinds[name]})
+            file.casts.update({name: kinds[name] for name in head.columns if head[name].dtype != kinds[name]})
         if len(self._files) > 1 and "episode" in kinds:
             self._refuse_restarts()
         return pd.DataFrame({name: pd.Series(dtype=kind) for name, kind in kinds.items()})

@@ -12,7 +12,7 @@ from ope.models.features import features
 from ope.models.labels import FOLDS
 from ope.models.learners import fitted
 from ope.models.transitions import Transitions
-from ope.targets import batches
+from ope.policies.distributions import batches
 from ope_datasets.ordering import Index
 
 _LEAST_ROWS = 2000  # in the fit for one step, which borrows those of the nearest steps

@@ -13,6 +13,8 @@ from gymnasium import spaces
 from ope_datasets.formats import from_minari, to_minari
 from ope_datasets.schema import LogError
 from ope_datasets.spaces import flattener
+from ope_datasets.starts import Starts
+from ope_datasets.table import Table
 
 minari = pytest.importorskip("minari")
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -65,9 +67,9 @@ def test_parts_lie_in_the_order_of_the_space(storage):
 def test_starts_travel_in_the_spaces():
     env = env_of(spaces.Discrete(3, start=-1), spaces.Discrete(2, start=1))
     log = from_minari(to_minari(log_of([-1, 1]), "first-v0", env))
-    assert log[["obs_start", "obs_count", "action_start"]].to_numpy().tolist() == [[1, 2, -1]] * 2
+    assert Table(log).starts == Starts((range(1, 3),), -1)
     assert not to_minari(log, "second-v0", env)[0].infos
-    assert "action_start" not in from_minari(to_minari(log_of([0, 1]), "third-v0", env_of(spaces.Discrete(2))))
+    assert "action_space" not in from_minari(to_minari(log_of([0, 1]), "third-v0", env_of(spaces.Discrete(2))))
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import pytest
 from scipy.stats import norm
 
 import ope
+from ope_datasets.files import read_logs
 from ope_datasets.formats import from_d3rlpy, from_open_bandit, from_scope_rl, vowpal_wabbit
 from ope_datasets.schema import LogError
 
@@ -154,3 +155,12 @@ def test_d3rlpys_whole_actions_may_be_continuous(real, actions, stated, column, 
         dataset = SimpleNamespace(episodes=[episode], dataset_info=info)
     found = from_d3rlpy(dataset)[column]
     assert (found.dtype.kind, found.tolist()) == (kind, actions.ravel().tolist())
+
+
+def test_reading_refuses_vowpal_wabbits_other_logs_by_name(tmp_path):
+    (tmp_path / "log.txt").write_text("1:2:0.4 | a c\n3:0.5:0.2 | b d\n")
+    with pytest.raises(LogError, match="plain text"):
+        read_logs(tmp_path / "log.txt")
+    (tmp_path / "log.json").write_text('{"_label_ca": {"cost": 0.6, "pdf_value": 6e-5, "action": 185.1}}\n')
+    with pytest.raises(LogError, match="continuous-action"):
+        read_logs(tmp_path / "log.json")

@@ -5,9 +5,11 @@ from pathlib import PurePath
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from scipy.stats import norm
 
 import ope
+from ope.cli import main
 from ope_datasets.formats import rllib
 from ope_datasets.schema import LogError
 
@@ -147,3 +149,28 @@ def test_batches_keep_what_the_conversion_needs():
     rows = rllib.batch_rows([(1, {"policy_batches": {"only": batch | {"action_dist_inputs": [[0, 0]]}}})])
     log = rllib.from_rows(rllib.joined([(PurePath("a.json"), rows)]), action_bounds=(-2, 2))
     assert log[["action", "behavior_logprob"]].iloc[0].tolist() == pytest.approx([2, norm.logsf(1)])
+
+
+@pytest.fixture
+def recording(tmp_path):
+    for path, rows in written(steps([45, 100, 300]), (99, 200, 445), RAYS):
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        rows.to_parquet(tmp_path / path)
+    return tmp_path
+
+
+def test_a_recording_is_read_once_through_every_door(recording):
+    by_hand = {"episode": "eps_id", "step": None, "reward": "rewards", "behavior_logprob": "action_logp"}
+    assert len(ope.read_logs(recording)) == len(ope.read_logs(recording, format="rllib")) == 445
+    for columns in (None, by_hand):
+        with pytest.warns(ope.ReliabilityWarning):
+            assert ope.evaluate(recording, 0.5, columns=columns).behavior.value == pytest.approx(445 / 3)
+    assert "445 rows" in CliRunner().invoke(main, ["check", str(recording), "--format", "rllib"]).stdout
+
+
+def test_bounds_reach_the_reader_and_the_command(tmp_path):
+    steps([2]).assign(actions=[[0.5], [-0.25]]).to_parquet(file := tmp_path / "a.parquet")
+    with pytest.raises(LogError, match="--action-bounds"):
+        ope.read_logs(file)
+    assert np.ravel(ope.read_logs(file, action_bounds=(0, 8))["action"].tolist()).tolist() == [6, 3]
+    assert CliRunner().invoke(main, ["check", str(file), "--action-bounds", "0", "8"]).exit_code == 0

@@ -72,6 +72,7 @@ def test_an_image_beside_a_vector_under_vec_normalize(stack):
 
 def test_saved_statistics_tell_where_the_channels_are(tmp_path):
     model, logs = recorded(STACKS["vector"])
+    assert "step_wait" not in vars(model.get_vec_normalize_env().venv)  # the environment is left as it was
     model.save(tmp_path / "model")
     loaded = sb3.PPO.load(tmp_path / "model")
     assert ope.self_test(logs, as_policy(loaded, vec_normalize=model.get_vec_normalize_env()), tolerance=1e-4)

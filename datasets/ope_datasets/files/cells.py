@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
@@ -42,7 +43,7 @@ class Cells:
     def values(self) -> pd.Series[Any]:
         readers = {"step": self._steps} | dict.fromkeys(NUMBERS, self._numbers) | dict.fromkeys(FLAGS, self._flags)
         found = readers.get(self.name, self._ids if is_id(self.name) else self._anything)()
-        return series_of(found) if isinstance(found, Text) else pd.Series(found, copy=False)
+        return series_of(found) if isinstance(found, pa.ChunkedArray) else pd.Series(found, copy=False)
 
     def _refuse(self, bad: Mask, remedy: str) -> None:
         if bad.any():

@@ -66,7 +66,7 @@ class Request:
         )
 
     def _positions(self, header: list[str]) -> dict[str, int]:
-        found, sources = locate(header, self.columns), {}
+        found, sources = locate(header, self.columns), dict[str, str]()
         for role, names in found.items():
             if self.keep is None or role in self.keep:
                 ours = key_parts(role, len(names)) if role in IDS else our_names(role, names)
@@ -100,7 +100,8 @@ def key_parts(role: str, count: int) -> list[str]:
 
 
 def _places(sources: dict[str, str], header: list[str]) -> dict[str, int]:
-    first, last = ({name: at for at, name in order(list(enumerate(header)))} for order in (reversed, list))  # type: ignore[operator]
+    last = {name: at for at, name in enumerate(header)}
+    first = {name: at for at, name in reversed(list(enumerate(header)))}
     for name in sources.values():
         if first[name] != last[name]:
             raise LogError(f"Columns {first[name] + 1} and {last[name] + 1} are both called {name!r}. Rename one.")

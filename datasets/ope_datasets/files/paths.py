@@ -14,7 +14,8 @@ from pathlib import Path
 import pyarrow as pa
 
 from ope_datasets.files import limits
-from ope_datasets.schema import LogError
+from ope_datasets.formats import rllib, vowpal_wabbit
+from ope_datasets.schema import Columns, LogError
 
 FORMATS = ("csv", "parquet", "jsonl", "feather", "excel", "dsjson", "rllib", "minari")
 SUFFIXES = {
@@ -31,7 +32,7 @@ _SIGNATURES = {
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": "excel",
     rb'\W{0,99}\{\W{0,99}"': "jsonl",
 }
-_JSON_DIALECTS = {rb'"_label_cost"': "dsjson", rb'"type": ?"(Sample|MultiAgent)Batch"': "rllib"}
+_JSON_DIALECTS = {vowpal_wabbit.DSJSON: "dsjson", rb'"type": ?"(Sample|MultiAgent)Batch"': "rllib"}
 _NOT_LOGS = {
     rb"\x80[\x02-\x05]": "It is a pickle, which could run code, so it is never opened.",
     rb"\x93NUMPY|\x89HDF|SQLite format|\xfd7zXZ|%PDF|\x89PNG": "It is not in a format that holds a log.",
@@ -52,11 +53,19 @@ def format_of(file: str | os.PathLike[str]) -> str:
     for signature, fault in _NOT_LOGS.items():
         if re.match(signature, head):
             raise LogError(f"{fault} Save the table as Parquet or CSV.")
+    vowpal_wabbit.refuse_plain_text(head)
     by_content = format_by_content(head)
     format = SUFFIXES.get(suffix(file), by_content) if by_content in ("csv", "jsonl") else by_content
     if format == "jsonl":
         return next((name for mark, name in _JSON_DIALECTS.items() if re.search(mark, head)), format)
     return format
+
+
+def is_rllibs(file: Path, columns: Columns) -> bool:
+    """Whether a Parquet file is to be read as RLlib's, as it is unless the user names a column of steps."""
+    from pyarrow import parquet
+
+    return columns.get("step") is None and rllib.is_recording(parquet.read_schema(file).names)
 
 
 def first_bytes(file: Path) -> bytes:

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import pandas as pd
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
 from ope_datasets.files import arrow, delimited, excel, folders, json_lines, restarts, text
+from ope_datasets.files.frames import from_arrow
 from ope_datasets.files.names import FILE, Request
-from ope_datasets.files.paths import FORMATS, STDIN, SUFFIXES, format_of, plain
+from ope_datasets.files.paths import FORMATS, STDIN, SUFFIXES, format_of, is_rllibs, plain
 from ope_datasets.files.sheets import Sheet, frame_of, naming
 from ope_datasets.formats import minari, rllib, vowpal_wabbit
 from ope_datasets.schema import IDS, Columns, LogError
@@ -43,6 +45,7 @@ def read_logs(
         keep: The only columns to load, by our name or the file's. "obs" includes `obs_0`, `obs_1`, ...
             The frame's `attrs["columns_in_file"]` then lists them all, for errors about a missing one.
         encoding: Of text files that are neither Unicode nor Windows-1252, such as "cp1251".
+        action_bounds: For RLlib's continuous actions, the environment's (low, high).
     """
     format = format and SUFFIXES.get(format.lower(), format.lower())
     if format and format not in FORMATS:
@@ -52,16 +55,22 @@ def read_logs(
     files = folders.list_files(path)
     with ExitStack() as scratch:  # settling a decimal mark may take another look at any file
         sources = [_source(file, format, scratch) for file in files]
-        format = sources[0][1]
-        request = replace(request, columns={**_IMPLIED.get(format, {}), **request.columns})
-        sheets = [
-            _sheet(file, *source, replace(request, constants=constants), alone=len(files) == 1)
-            for file, source, constants in zip(files, sources, folders.constants(files), strict=True)
-        ]
+        format = _format_of_log(sources[0], request)
+        if format == "rllib":
+            sheets = [_rllib(sources, request, action_bounds)]
+        elif action_bounds is not None:
+            raise ValueError(f"`action_bounds` is for RLlib's logs, and this one is {format}. Leave it out.")
+        else:
+            if format == "dsjson":
+                request = replace(request, columns={"episode": None, **request.columns})
+            sheets = [
+                _sheet(source, replace(request, constants=constants), alone=len(files) == 1)
+                for source, constants in zip(sources, folders.constants(files), strict=True)
+            ]
         if not (filled := [sheet for sheet in sheets if sheet.rows]):
             raise LogError(f"{sheets[0].file}: It has no rows. A log has one for each decision.")
         frame = frame_of(filled)
-    if any(format == "jsonl" for _, format in sources):
+    if any(source.format == "jsonl" for source in sources):
         frame = _without_stray_spaces(frame)
     if len(filled) > 1 and "episode" in frame and restarts.is_open(request.columns, frame.get("step")):
         starts = accumulate((sheet.rows for sheet in filled), initial=0)
@@ -90,27 +99,54 @@ def _check_encoding(encoding: str | None) -> None:
         raise ValueError(f"`encoding` is {encoding!r}, which is not a text encoding such as 'cp1251'.") from None
 
 
-def _name(file: Path) -> str:
-    return "Standard input" if file == STDIN else str(file)
+class _Source(NamedTuple):
+    file: Path
+    name: str
+    content: Path  # the file itself, or a scratch copy that can be read many times
+    format: str
 
 
-def _source(file: Path, format: str | None, scratch: ExitStack) -> tuple[Path, str]:
-    """Where a file's content can be read, and its format."""
-    with naming(_name(file)):
-        source = scratch.enter_context(plain(file))
-        if source.is_file() and not source.stat().st_size:
+def _source(file: Path, format: str | None, scratch: ExitStack) -> _Source:
+    name = "Standard input" if file == STDIN else str(file)
+    with naming(name):
+        content = scratch.enter_context(plain(file))
+        if content.is_file() and not content.stat().st_size:
             raise LogError("It is empty.")
-        format = format or format_of(source)
-        return source, "rllib rows" if format == "rllib" and format_of(source) == "parquet" else format
+        return _Source(file, name, content, format or format_of(content))
 
 
-def _sheet(file: Path, source: Path, format: str, request: Request, *, alone: bool) -> Sheet:
-    if alone and format not in ("parquet", "feather"):  # one text file in a folder `step=9/` is seldom a partition
+def _format_of_log(first: _Source, request: Request) -> str:
+    with naming(first.name):
+        return "rllib" if first.format == "parquet" and is_rllibs(first.content, request.columns) else first.format
+
+
+def _sheet(source: _Source, request: Request, *, alone: bool) -> Sheet:
+    if alone and source.format not in ("parquet", "feather"):  # one text file in `step=9/` is seldom a partition
         request = replace(request, constants={FILE: request.constants[FILE]})
-    with naming(_name(file)):
-        sheet = _READERS[format](source, request)
-    sheet.file = _name(file)
+    with naming(source.name):
+        if source.format not in _READERS:
+            raise LogError("It is RLlib's, and the first file is not. Read them apart.")
+        sheet = _READERS[source.format](source.content, request)
+    sheet.file = source.name
     return sheet
+
+
+def _rllib(sources: list[_Source], request: Request, action_bounds: tuple[ArrayLike, ArrayLike] | None) -> Sheet:
+    """RLlib's files repeat each other's rows, so they make one sheet."""
+    from pyarrow import parquet
+
+    def rows(source: _Source) -> pd.DataFrame:
+        with naming(source.name):
+            if format_of(source.content) != "parquet":
+                return rllib.batch_rows(_records(source.content, request))
+            return from_arrow(parquet.ParquetFile(source.content).read())
+
+    whole = rllib.joined((source.file, rows(source)) for source in sources)
+    columns = {role: rllib.renamed(name) for role, name in request.columns.items()}
+    with naming(sources[0].name):
+        wants_action = request.keep is None or "action" in request.keep
+        log = rllib.from_rows(whole, action_bounds=action_bounds, wants_action=wants_action)
+        return _selected(log, replace(request, columns=columns))
 
 
 def _selected(frame: pd.DataFrame, request: Request) -> Sheet:
@@ -118,11 +154,10 @@ def _selected(frame: pd.DataFrame, request: Request) -> Sheet:
     return Sheet({name: frame.iloc[:, at] for name, at in choice.positions.items()}, len(frame), choice)
 
 
-def _records(file: Path, request: Request):  # type: ignore[no-untyped-def]
+def _records(file: Path, request: Request) -> Iterator[tuple[int, dict[str, Any]]]:
     return json_lines.records(text.content(file, request.encoding))
 
 
-_IMPLIED: dict[str, Columns] = {"dsjson": {"episode": None}, "rllib rows": {"step": None}}
 _READERS: dict[str, Callable[[Path, Request], Sheet]] = {
     "csv": delimited.read,
     "parquet": partial(arrow.read, format="parquet"),
@@ -130,10 +165,6 @@ _READERS: dict[str, Callable[[Path, Request], Sheet]] = {
     "jsonl": json_lines.read,
     "excel": excel.read,
     "dsjson": lambda file, request: _selected(vowpal_wabbit.from_dsjson(_records(file, request)), request),
-    "rllib": lambda file, request: _selected(rllib.from_batches(_records(file, request)), request),
-    "rllib rows": lambda file, request: _selected(
-        rllib.from_rows(frame_of([arrow.read(file, Request({}), "parquet")])), request
-    ),
     "minari": lambda file, request: _selected(minari.from_minari(file), request),
 }
 

@@ -111,7 +111,7 @@ def with_keys(columns: dict[str, pd.Series[Any]]) -> pd.DataFrame:
 def _column(name: str, sheets: Sequence[Sheet], marks: notation.Marks) -> pd.Series[Any]:
     """The text of all the files is read together, and then joined to the values that the others hold."""
     pieces = [sheet.columns.pop(name, None) for sheet in sheets]  # popped, so that text is freed once it is read
-    unread = [at for at, piece in enumerate(pieces) if isinstance(piece, Text)]
+    unread = [at for at, piece in enumerate(pieces) if isinstance(piece, pa.ChunkedArray)]
     if unread:
         starts = list(accumulate((sheets[at].rows for at in unread), initial=0))
         text = pa.chunked_array([chunk for at in unread for chunk in pieces[at].chunks], pa.large_string())
@@ -131,7 +131,8 @@ def _column(name: str, sheets: Sequence[Sheet], marks: notation.Marks) -> pd.Ser
         for piece, start in zip(pieces, starts, strict=False)
         if piece is not None
     ]
-    return pd.concat(placed).reindex(pd.RangeIndex(starts[-1]))
+    joined: pd.Series[Any] = pd.concat(placed)
+    return joined.reindex(pd.RangeIndex(starts[-1]))
 
 
 def needs_text(name: str, dtypes: Iterable[Any]) -> bool:

@@ -19,7 +19,8 @@ from numpy.typing import NDArray
 
 from ope_datasets.extras import needs_extra
 from ope_datasets.formats.arrays import frame_of, numbering
-from ope_datasets.schema import STARTS, VECTOR_ROLES, Columns, LogError
+from ope_datasets.schema import SPACES, VECTOR_ROLES, Columns, LogError
+from ope_datasets.starts import stated
 from ope_datasets.table import Table, shown
 
 
@@ -35,8 +36,6 @@ def from_minari(dataset: Any) -> pd.DataFrame:
 
     The parts of a Dict or Tuple lie side by side in the order of the dataset's space, as `collect` has them.
     """
-    from ope_datasets.spaces import starts_of
-
     if isinstance(dataset, str | os.PathLike):
         dataset = _open(dataset)
     episodes = [_columns(episode, dataset) for episode in dataset.iterate_episodes()]
@@ -44,7 +43,8 @@ def from_minari(dataset: Any) -> pd.DataFrame:
         raise LogError("The dataset has no episodes.")
     shared = [name for name in episodes[0] if all(name in episode for episode in episodes)]
     columns = {name: np.concatenate([episode[name] for episode in episodes]) for name in shared}
-    return frame_of(numbering([len(episode["reward"]) for episode in episodes]) | columns).assign(**starts_of(dataset))
+    log = frame_of(numbering([len(episode["reward"]) for episode in episodes]) | columns)
+    return log.assign(**stated(dataset.observation_space, dataset.action_space))
 
 
 def _open(place: str | os.PathLike[str]) -> Any:
@@ -103,7 +103,7 @@ def to_minari(logs: pd.DataFrame, dataset_id: str, env: Any, *, columns: Columns
     table = log.table
     obs, action, next_obs = _held(table, "obs", seen), _held(table, "action", taken), _held(table, "next_obs", seen)
     reward, terminated = log.reward.values, table.flags("terminated")
-    unspoken = ("episode", "step", "reward", "terminated", "truncated", "cluster", *VECTOR_ROLES, *STARTS)
+    unspoken = ("episode", "step", "reward", "terminated", "truncated", "cluster", *VECTOR_ROLES, *SPACES)
     infos = {role: table.numbers(role).values for role in table.names if role not in unspoken}
     if "cluster" in table:
         infos["cluster"] = table.codes("cluster")

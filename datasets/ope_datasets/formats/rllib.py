@@ -16,7 +16,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ope_datasets.formats.rllib_actions import are_continuous, in_environment_units
-from ope_datasets.schema import LogError
+from ope_datasets.schema import LogError, loosely
 
 _NAMES = {
     "eps_id": "episode", "t": "step", "obs": "obs", "actions": "action", "rewards": "reward", "new_obs": "next_obs",
@@ -28,8 +28,17 @@ _INNER = (*_AGENTS, "module_id", "weights_seq_no", "action_dist_inputs")
 
 
 def is_recording(names: Collection[str]) -> bool:
-    """Whether a Parquet file with these columns is RLlib's: step rows, or packed episodes, to be refused by name."""
-    return {"eps_id", "rewards", "terminateds"} <= set(names) or list(names) == ["item"]
+    """Whether a Parquet file with these columns is RLlib's: step rows, or packed episodes, to be refused by name.
+
+    One to which a user has added our columns is theirs, and may be in any order.
+    """
+    is_theirs = not {"episode", "step", "reward"}.isdisjoint(map(loosely, names))
+    return ({"eps_id", "rewards", "terminateds"} <= set(names) and not is_theirs) or list(names) == ["item"]
+
+
+def renamed(name: Any) -> Any:
+    """What `from_rows` calls one of RLlib's columns."""
+    return _NAMES.get(name, name) if isinstance(name, str) else name
 
 
 def batch_rows(records: Iterable[tuple[int, dict[str, Any]]]) -> pd.DataFrame:
@@ -44,11 +53,6 @@ def batch_rows(records: Iterable[tuple[int, dict[str, Any]]]) -> pd.DataFrame:
         if others:
             raise LogError(f"Line {line} holds several policies' batches. Only logs of one agent can be evaluated.")
     return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
-
-
-def from_batches(records: Iterable[tuple[int, dict[str, Any]]]) -> pd.DataFrame:
-    """A log from one file's batches."""
-    return from_rows(batch_rows(records))
 
 
 def joined(files: Iterable[tuple[PurePath, pd.DataFrame]]) -> pd.DataFrame:

@@ -33,8 +33,8 @@ def in_environment_units(rows: pd.DataFrame, bounds: tuple[ArrayLike, ArrayLike]
     if bounds is None:
         raise LogError(
             "RLlib logs a continuous action before it is stretched from [-1, 1] to the environment's bounds. Give "
-            "them, as in read_logs(path, action_bounds=(env.action_space.low, env.action_space.high)). If it ran "
-            f"with normalize_actions=False, pass {_AS_LOGGED}."
+            "them, as in read_logs(path, action_bounds=(env.action_space.low, env.action_space.high)) "
+            f"(--action-bounds LOW HIGH). If it ran with normalize_actions=False, pass {_AS_LOGGED}."
         )
     low, high = _checked(bounds)
     if np.isinf(high - low).any():  # RLlib stretches no part of a Box unless all are bounded

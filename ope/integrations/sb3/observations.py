@@ -54,11 +54,24 @@ class Observations:
             self.normalizer.normalize_obs(_arranged(shaped, self.space, between)), between, self.seen_space
         )
 
+    def watch(self) -> None:
+        """From now until `release`, note what `final` needs."""
+        if self.normalizer is not None:
+            _Endings.of(self.normalizer)
+
+    def release(self) -> None:
+        """Leave the user's environment as it was."""
+        if self.normalizer is not None:
+            venv: Any = self.normalizer.venv
+            own = _Endings.of(self.normalizer).step_wait
+            del venv.step_wait
+            if venv.step_wait != own:
+                venv.step_wait = own
+
     def latest(self, seen: Any) -> Any:
-        """The environment's own form of the batch that it has just returned. From then on, `final` is exact."""
+        """The environment's own form of the batch that it has just returned."""
         if self.normalizer is None:
             return _arranged(seen, self.seen_space, self.space)
-        _Endings.of(self.normalizer)
         return _arranged(self.normalizer.get_original_obs(), self.normalizer.observation_space, self.space)
 
     def final(self, seen: Any) -> Any:

@@ -62,6 +62,7 @@ class RecorderCallback(BaseCallback):
         if getattr(model, "action_noise", None) is not None:
             raise ValueError("With `action_noise`, the probability of an action is unknown. Train without it.")
         self._observations = Observations(model, model.get_vec_normalize_env())
+        self._observations.watch()
         if model.num_timesteps and model._last_obs is self._latest:
             return  # the episodes of the last call to `learn` go on
         mode = SimpleNamespace(autoreset_mode=SAME_STEP)
@@ -99,6 +100,7 @@ class RecorderCallback(BaseCallback):
         self._score()
 
     def _on_training_end(self) -> None:
+        self._observations.release()
         self._score()
 
     def _score(self) -> None:
