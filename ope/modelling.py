@@ -20,7 +20,7 @@ from ope.models.counts import Coding, Counts, count_halves
 from ope.models.labels import Vocabulary, is_discrete, seed_of
 from ope.policies.distributions import Distribution, distribution
 from ope.settings import MODELLED, Settings
-from ope.targets import Target, as_policy, placed
+from ope.targets import Target, as_policy, has_obs_labels, placed
 from ope_datasets.schema import SPACES, LogError
 from ope_datasets.starts import Starts
 
@@ -38,7 +38,7 @@ class Modeller:
 
     def __init__(self, layouts: Source[Layout], roles: Collection[str], settings: Settings) -> None:
         self.layouts, self.roles, self.settings = layouts, roles, settings
-        self._survey: Survey | None = None
+        self._surveys: dict[bool, Survey] = {}
         self._counts: dict[tuple[int, bytes, bool], tuple[Coding, tuple[Counts, Counts]]] = {}
 
     @cached_property
@@ -81,8 +81,9 @@ class Modeller:
     def _tabular(self, name: Hashable, policy: Any, needed: bool, remembers: bool) -> Tabular | None:
         if not hasattr(policy, "probs"):
             return None
-        self._survey = self._survey or self.layouts.reduce(_survey)
-        facts, sample_weight, continuous, vocabularies = self._survey
+        if (labelled := has_obs_labels(policy)) not in self._surveys:
+            self._surveys[labelled] = self.layouts.reduce(partial(_survey, labelled))
+        facts, sample_weight, continuous, vocabularies = self._surveys[labelled]
         if continuous or vocabularies is None:
             return None
         observations, taken = vocabularies
@@ -135,10 +136,11 @@ class Modeller:
         return FittedQ(name, log, policy, regressor, settings.gamma, settings.horizon, seed)
 
 
-def _survey(layout: Layout) -> Survey:
+def _survey(labelled: bool, layout: Layout) -> Survey:
+    """For a policy with `probs`, whose actions are labels even if they are numbers such as 0.5."""
     log = layout.log
     obs, action = log.table.batch("obs"), log.table.batch("action")
-    discrete = is_discrete(obs) and is_discrete(action) and action.size == len(action)
+    discrete = (labelled or is_discrete(obs)) and action.size == len(action)
     sample_weight = len(log) if log.sample_weights is None else float(log.sample_weights.sum())
     return (
         Facts.of(layout),

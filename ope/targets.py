@@ -53,6 +53,13 @@ def policy_for(table: Table, given: Target) -> Any:
     return None if policy is None else placed(policy, table.starts)
 
 
+def has_obs_labels(policy: Any) -> bool:
+    """Whether it has a labelled row for each observation, which shows that even numbers such as 0.5 are states."""
+    if isinstance(policy, Mixture):
+        return any(map(has_obs_labels, policy.policies))
+    return isinstance(policy, DiscretePolicy) and policy._observations is not None
+
+
 def has_density(given: Target) -> bool:
     """Whether importance weights exist: a deterministic continuous policy has none."""
     policy = as_policy(given)

@@ -139,12 +139,12 @@ class Labels:
         if isinstance(self.index, pd.MultiIndex):
             levels, codes = self._levels
             found = [level.find(part) for level, part in zip(levels, parts, strict=True)]
-            return np.asarray(codes.get_indexer(pd.MultiIndex.from_arrays(found)))
+            return codes.get_indexer(pd.MultiIndex.from_arrays(found))
         positions = self.index.get_indexer(pd.Index(parts[0]))
         if (absent := positions < 0).any() and not self.index.dtype.kind == values.dtype.kind == "i":
             which, distinct = pd.factorize(parts[0][absent], use_na_sentinel=False)
             positions[absent] = np.array([self._by_value(label) for label in pd.Index(distinct)])[which]
-        return positions
+        return np.asarray(positions)
 
     @cached_property
     def _levels(self) -> tuple[list[Labels], pd.MultiIndex]:

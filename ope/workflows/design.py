@@ -21,7 +21,7 @@ from ope.models.labels import Vocabulary, is_discrete
 from ope.policies import TabularPolicy
 from ope.policies.distributions import distribution
 from ope.settings import Settings
-from ope.targets import Target, placed
+from ope.targets import Target, has_obs_labels, placed
 from ope_datasets.checks import Log
 from ope_datasets.schema import ROLES, LogError
 
@@ -44,7 +44,7 @@ def design_behavior(logs: Any, target: Target, *, defensive: float = 0.1, **opti
     parts, starts = zip(*source.reduce(lambda log: [(_rows(log), log.table.starts)]), strict=True)
     policy = placed(target, starts[0])
     rows = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    if not is_discrete(rows["obs"]):
+    if not (has_obs_labels(policy) or is_discrete(rows["obs"])):
         raise LogError("Designing a policy needs discrete observations, and these are measurements. Bin them first.")
     states = Vocabulary(rows["obs"])
     if (whole := distribution(policy, states.values)) is None:

@@ -16,7 +16,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ope.analysis import Analysis
 from ope.estimate import Estimate, Finding, ReliabilityWarning
 from ope.estimators.result import Result
 from ope.policies.discrete import SUM_TOLERANCE
@@ -131,9 +130,14 @@ class Monitor:
         return self._leader is None or result.interval(level)[0] > self._leader[1].interval(level)[0]
 
     def _evaluate(self, policy: Target) -> Result | None:
+        study, target = self._study, policy
+        if _is_by_row(policy):
+            study, target = _with_probabilities(self._logs, policy, study.settings), _BY_ROW
+        elif policy is None or isinstance(policy, str):
+            study = Study(self._logs, study.settings, [policy])
         try:
             with _random_state_kept():
-                analysis = self._analysis(policy)
+                analysis = study.run({"target": target})["target"]
         except ValueError as error:
             # A mistake in the setup shows at the first checkpoint, and is raised. Divergence must not end the run.
             if (isinstance(policy, str) or not self._looks) and not re.search(r"\b(nan|inf)\b", str(error)):
@@ -144,14 +148,6 @@ class Monitor:
         self.report, self.findings = analysis.report(), analysis.findings
         self._behavior, self._looks = analysis.behavior.value, self._looks + 1
         return analysis.best
-
-    def _analysis(self, policy: Target) -> Analysis:
-        logs, settings = self._logs, self._study.settings
-        if _is_by_row(policy):
-            logs, settings = _with_probabilities(logs, policy, settings)
-            policy = _BY_ROW
-        is_column = policy is None or isinstance(policy, str)
-        return (Study(logs, settings, [policy]) if is_column else self._study).run({"target": policy})["target"]
 
     def _figures(self) -> tuple[float, ...]:
         if self.report is None:
@@ -167,7 +163,8 @@ def _is_by_row(policy: Any) -> bool:
     return bool(is_row and SUM_TOLERANCE < abs(np.asarray(policy, dtype=float).sum() - 1) < np.inf)
 
 
-def _with_probabilities(logs: Any, by_row: Any, settings: Settings) -> tuple[pd.DataFrame, Settings]:
+def _with_probabilities(logs: Any, by_row: Any, settings: Settings) -> Study:
+    """The log with `by_row` as a column. A Series is matched to a frame by index."""
     from ope_datasets.files import as_frame, read_logs
 
     if isinstance(logs, str | os.PathLike | list | tuple):
@@ -177,7 +174,8 @@ def _with_probabilities(logs: Any, by_row: Any, settings: Settings) -> tuple[pd.
             f"The policy is {len(by_row):,} numbers that do not sum to 1, and the log has {len(frame):,} rows. "
             "Give a probability for each action, or one for each row."
         )
-    return frame.assign(**{_BY_ROW: by_row if isinstance(by_row, pd.Series) else np.asarray(by_row)}), settings
+    column = by_row if isinstance(by_row, pd.Series) else np.asarray(by_row)
+    return Study(frame.assign(**{_BY_ROW: column}), settings, [_BY_ROW])
 
 
 def _shade(ax: Any, history: pd.DataFrame, label: str) -> None:

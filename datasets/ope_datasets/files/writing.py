@@ -19,7 +19,7 @@ from ope_datasets.files.frames import as_frame
 from ope_datasets.files.paths import COMPRESSIONS, SUFFIXES, suffix
 from ope_datasets.labels import as_text
 from ope_datasets.schema import IDS, VECTOR_ROLES, LogError, role_of
-from ope_datasets.strings import Text, text_of
+from ope_datasets.strings import Text, is_text, text_of
 from ope_datasets.table import index_columns
 
 
@@ -91,12 +91,11 @@ def _for_text(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _would_change(name: str, labels: Text) -> bool:
-    """Whether reading would make one label of two, or give an observation or action such as "1.10" another name."""
+    """Whether reading would make one label of two, or hand a policy the number 7 where it expects the text."""
     if name in NEVER_TEXT or not len(labels):
         return False
     try:
-        read = as_text(Cells(name, guards.guard(labels)).values())
+        read = Cells(name, guards.guard(labels)).values()
     except LogError:
         return True
-    is_exact = role_of(name) in VECTOR_ROLES
-    return not read.equals(labels) if is_exact else len(read.drop_null().unique()) < len(labels)
+    return not is_text(read) if role_of(name) in VECTOR_ROLES else len(as_text(read).drop_null().unique()) < len(labels)
