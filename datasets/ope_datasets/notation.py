@@ -37,12 +37,12 @@ class Parsed(NamedTuple):
     unclear: Mask
 
 
-def numbers(text: Text, elsewhere: Marks = set) -> Parsed:
-    """A column of numbers. One of nothing but true and false counts as 1 and 0."""
+def numbers(text: Text, elsewhere: Marks = set, seen: str = "") -> Parsed:
+    """A column of numbers, whose other files have shown the marks `seen`. Words for true and false are 1 and 0."""
     if (values := _plain(text)) is not None:
         return Parsed(values, *np.zeros((2, len(text)), bool))
     cells, which = distinct(text)
-    parsed = _parse(_tidy(cells), elsewhere)
+    parsed = _parse(_tidy(cells), elsewhere, seen)
     if parsed.bad.any() and not (truths := flags(cells, TRUTHS)).bad.any():
         parsed = truths
     return Parsed(*(each[which] for each in parsed))
@@ -73,16 +73,23 @@ def decimal_marks(columns: Iterable[Text], *, partial: bool = False) -> set[str]
     return set(".,") if partial and not marks else marks
 
 
+def shows(mark: str, cells: Iterable[str]) -> bool:
+    """Whether one of these cells is a plain number in which `mark` can only be the decimal mark."""
+    plain = re.compile(rf"(?!{_EITHER}$)[+-]?[0-9]*[{mark}][0-9]*([eE][+-]?[0-9]+)?")
+    return any(plain.fullmatch(cell.strip()) for cell in cells)
+
+
 def _plain(text: Text) -> NDArray[Any] | None:
     """The column by a quick cast, if its cells have no thousands marks and none has two readings."""
     values = cast(text, "float64")
-    mark = "," if any("," in cell for cell in text[:HEAD].drop_null().to_pylist()) else "."
+    head = text[:HEAD].drop_null().to_pylist()
+    mark = "," if any("," in cell for cell in head) else "."
     if values is None and not pc.any(pc.match_substring(text, "," if mark == "." else ".")).as_py():
         bare = pc.replace_substring(pc.ascii_trim_whitespace(text), ",", ".")
         values = cast(pc.if_else(pc.is_in(bare, pa.array(["", "NA"], bare.type)), None, bare), "float64")
     if values is None:
         return None
-    if any(mark in cell and not re.fullmatch(_EITHER, cell.strip()) for cell in text[:HEAD].drop_null().to_pylist()):
+    if shows(mark, head):
         return values
     suspects = text.filter(pc.greater_equal(pc.binary_length(text), len("1.234")))
     return None if matches(suspects, rf"\s*{_EITHER}\s*").any() else values
@@ -113,10 +120,10 @@ def _is_missing(words: Text) -> Mask:
     return mask_of(pc.is_in(words, pa.array([*MISSING, None], words.type)))
 
 
-def _parse(cells: Text, elsewhere: Marks) -> Parsed:
+def _parse(cells: Text, elsewhere: Marks, seen: str = "") -> Parsed:
     point, comma = (matches(cells, _written_with(mark)) for mark in ".,")
     unclear = matches(cells, _EITHER)
-    marks = (_marks(cells) or elsewhere()) if unclear.any() else set()
+    marks = (_marks(cells).union(seen) or elsewhere()) if unclear.any() else set()
     if marks == {","}:
         point &= ~comma
     if len(marks) < 2:  # where nothing shows a mark, 1.234 means what it does to a program

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ope_datasets.threads import by_chunks
+from ope_datasets.threads import CHUNK, by_chunks
 
 Text: TypeAlias = pa.ChunkedArray
 Mask: TypeAlias = NDArray[np.bool_]
@@ -78,5 +78,17 @@ def cast(text: Text, dtype: str) -> NDArray[Any] | None:
 
 def distinct(text: Text) -> tuple[Text, NDArray[Any]]:
     """The different cells, a missing one included, and which of them each cell is."""
-    encoded = pc.dictionary_encode(text.combine_chunks(), null_encoding="encode")
-    return text_of(encoded.dictionary), encoded.indices.to_numpy()
+    parts = by_chunks(lambda rows: pc.dictionary_encode(text[rows], null_encoding="encode").chunks, len(text))
+    if not parts:
+        return text, np.zeros(0, np.intp)
+    dictionaries = [chunks[-1].dictionary for chunks in parts]
+    merged = pc.dictionary_encode(pa.concat_arrays(dictionaries), null_encoding="encode")
+    places = np.split(merged.indices.to_numpy().astype(np.intp), np.cumsum(list(map(len, dictionaries))))
+    which = np.empty(len(text), np.intp)
+
+    def renumber(rows: slice) -> None:
+        own = np.concatenate([chunk.indices.to_numpy() for chunk in parts[rows.start // CHUNK]])
+        places[rows.start // CHUNK].take(own, out=which[rows], mode="clip")
+
+    by_chunks(renumber, len(text))
+    return text_of(merged.dictionary), which

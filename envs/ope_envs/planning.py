@@ -68,6 +68,9 @@ def policy_value(env: TabularEnv, table: Array, gamma: float, horizon: int | Non
 
 def _reached(moves: Any, sources: Array) -> Array:
     """Which states can be reached from any of `sources`."""
+    from scipy.sparse import csr_array
     from scipy.sparse.csgraph import dijkstra
 
+    moves = csr_array(moves)  # SciPy before 1.15 takes only 32-bit indices here
+    moves = csr_array((moves.data, moves.indices.astype(np.int32), moves.indptr.astype(np.int32)), moves.shape)
     return np.asarray(np.isfinite(dijkstra(moves, indices=sources.nonzero()[0], unweighted=True, min_only=True)))

@@ -204,8 +204,9 @@ def test_a_fault_far_down_a_large_file(tmp_path):
     file.write_text(plain + 'b,1,"x\nc,1,y\n')
     with pytest.raises(LogError, match="Line 11002 has a quotation mark"):
         read_logs(file)
-    with pytest.raises(LogError, match="Line 11002 has a quotation mark"):
-        read_logs(file, keep=["reward"])
+    assert len(read_logs(file, keep=["reward"])) == 11_002
+    file.write_text(plain + 'b,1,"x\n,y"\n"c",2, "z, z"\n')
+    assert read_logs(file)[-2:].to_numpy().tolist() == [["b", 1, "x\n,y"], ["c", 2, "z, z"]]
     file.write_bytes((plain + "José,1,x\nSøren,1,x\n").encode("cp1252"))
     assert read_logs(file)["episode"].unique().tolist() == ["a", "José", "Søren"]
 

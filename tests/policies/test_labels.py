@@ -265,7 +265,8 @@ def test_a_recorder_notes_the_starts_and_logs_may_not_mix_them():
 
 
 AWKWARD = ["0", "1", "007", "7", "7.0", "1.1", "1.10", "1E3", "1000", "true", "True", "NA", "", " a", "a", "=x", "1,5",
-           "12%", "(2)", "[1, 2]", "2024-01-02", "2024-01-02 00:00", "é", "-0", "'a'", "inf", "a\nb", "Total", "obs"]  # fmt: skip
+           "12%", "(2)", "[1, 2]", "2024-01-02", "2024-01-02 00:00", "é", "-0", "'a'", "inf", "a\nb", "Total",
+           "obs"]  # fmt: skip
 KINDS = [
     st.integers(-(2**63), 2**63 - 1),
     st.integers(0, 5),

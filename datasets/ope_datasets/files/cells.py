@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -33,17 +33,20 @@ def is_id(name: str) -> bool:
 
 @dataclass(frozen=True)
 class Cells:
-    """The text of the column that we call `name`. `place` gives a row's file and line."""
+    """The text of the column that we call `name`. `place` gives a row's file and line.
+
+    `seen` is the decimal mark of the column's other files, and `marks` finds those of the rest of the log.
+    """
 
     name: str
     text: Text
     place: Callable[[int], str] = str
     marks: notation.Marks = set
+    seen: str = ""
 
     def values(self) -> pd.Series[Any]:
         readers = {"step": self._steps} | dict.fromkeys(NUMBERS, self._numbers) | dict.fromkeys(FLAGS, self._flags)
-        found = readers.get(self.name, self._ids if is_id(self.name) else self._anything)()
-        return series_of(found) if isinstance(found, pa.ChunkedArray) else pd.Series(found, copy=False)
+        return _series(readers.get(self.name, self._ids if is_id(self.name) else self._anything)())
 
     def _refuse(self, bad: Mask, remedy: str) -> None:
         if bad.any():
@@ -52,7 +55,7 @@ class Cells:
             raise LogError(f"{self.place(row)}: column {self.name!r} holds {cell[:60]!r}{count}. {remedy}")
 
     def _parse(self) -> tuple[NDArray[np.float64], Mask]:
-        values, bad, unclear = notation.numbers(self.text, self.marks)
+        values, bad, unclear = notation.numbers(self.text, self.marks, self.seen)
         if not bad.any():
             self._refuse(unclear, notation.UNCLEAR)
         return values, bad
@@ -96,6 +99,13 @@ class Cells:
         """Numbers, booleans, times or vectors if every cell is one, and no two labels would become one."""
         if (whole := _integers(self.text)) is not None:
             return whole
+        if len(self.text) > 2 * MOST_LABELS and len(pc.unique(self.text[: 2 * MOST_LABELS])) <= MOST_LABELS:
+            cells, which = distinct(self.text)  # they repeat, so each is read once
+            once = replace(self, text=cells, place=lambda cell: self.place(int((which == cell).argmax())))
+            return _series(once._guessed()).array.take(which)
+        return self._guessed()
+
+    def _guessed(self) -> Any:
         head = self.text.drop_null()[:HEAD]
         if notation.may_be_numbers(head) and (values := self._as_numbers()) is not None:
             return values
@@ -118,7 +128,7 @@ class Cells:
         values, bad = self._parse()
         if bad.any() or (np.isnan(values).all() and self.text.null_count < len(values)):
             return None
-        if (is_whole := values == values.round()).all():
+        if (is_whole := values == np.floor(values)).all():
             whole = _integers(guards.tidy(self.text))
             if whole is not None:
                 return whole
@@ -126,6 +136,10 @@ class Cells:
             return None
         # One feature of a vector is a measurement, however it is written.
         return None if role_of(self.name) == self.name and _would_merge(self.text, values) else values
+
+
+def _series(values: Any) -> pd.Series[Any]:
+    return series_of(values) if isinstance(values, pa.ChunkedArray) else pd.Series(values, copy=False)
 
 
 def _would_merge(text: Text, values: NDArray[np.float64]) -> bool:

@@ -5,54 +5,77 @@ from __future__ import annotations
 import csv
 import re
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
-from itertools import groupby, islice
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
+from ope_datasets import notation
 from ope_datasets.files import limits, text
 from ope_datasets.files.cells import is_id
 from ope_datasets.files.names import Request
 from ope_datasets.files.rows import Row, decisions, ends_in_totals, find_header, is_filler, likeness, totals_error
-from ope_datasets.files.sheets import Sheet
-from ope_datasets.schema import LogError
-from ope_datasets.strings import Mask, Text, mask_of, matches
-from ope_datasets.threads import CHUNK, by_chunks
+from ope_datasets.files.sheets import Sheet, stored
+from ope_datasets.files.splitting import Body
+from ope_datasets.schema import NUMBERS, LogError, role_of
+from ope_datasets.strings import HEAD, Mask, Text, mask_of, matches
+from ope_datasets.threads import by_chunks
 
 _SEPARATORS = ",;\t|"
-_AROUND = " \t\xa0\ufeff\"'"
+_AROUND = " \t\xa0\ufeff\"'"  # what may stand around a name, or alone in a blank cell
 _TAIL = 2**16  # bytes in which the last rows are looked for
-_QUOTE, _SPACE, _LINE_FEED, _RETURN = b'" \n\r'
+_TEXT = pa.large_string()
 
 
 def read(file: Path, request: Request) -> Sheet:
     csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_LENGTH))
     source = _Delimited(text.content(file, request.encoding), request)
     choice = request.choose(source.names)
-    if not source.width:
+    if not source.first_rows:
         return Sheet({}, 0, choice)
-    cells = source.columns(set(choice.positions.values()) or {0})
-    rows = len(next(iter(cells.values())))
-    source.check_the_end(rows)
-    columns = {name: _whole_ids(cells[at]) if is_id(name) else cells[at] for name, at in choice.positions.items()}
-    return Sheet(columns, rows, choice, source.line, lambda: source.columns(range(source.width)).values())
+    types = _likely_types(choice.positions, source.first_rows)
+    table = source.columns(types or {0: _TEXT})
+    source.check_the_end(len(table))
+    columns = _columns({name: table[str(at)] for name, at in choice.positions.items()})
+    return Sheet(columns, len(table), choice, source.line, lambda: source.columns(source.all_as_text).columns)
+
+
+def _likely_types(positions: Mapping[str, int], rows: list[list[str]]) -> dict[int, pa.DataType]:
+    """Arrow is quickest if it converts as it splits. It does so for numbers, where the first rows show the point."""
+    pointed = {name for name, at in positions.items() if notation.shows(".", (cells[at] for cells in rows))}
+    floats = {name for name in pointed if role_of(name) != name}  # a vector's features
+    floats.update(NUMBERS if pointed.intersection(NUMBERS) else ())
+    types: dict[int, pa.DataType] = {}
+    for name, at in positions.items():
+        kind = pa.int64() if name == "step" and rows[0][at].isdigit() else pa.float64() if name in floats else _TEXT
+        types[at] = kind if types.get(at, kind) == kind else _TEXT  # a column may serve under two names
+    return types
+
+
+def _columns(cells: dict[str, pa.ChunkedArray]) -> dict[str, Any]:
+    ids = {name: _whole_ids(column) for name, column in cells.items() if is_id(name)}
+    return cells | ids | stored(pa.table({name: column for name, column in cells.items() if column.type != _TEXT}))
 
 
 class _Delimited:
-    """A file's header, and the `body` of rows under it, each of `width` cells."""
+    """A file's header, and the rows under it."""
 
     def __init__(self, content: pa.Buffer, request: Request) -> None:
         top = list(islice(text.lines(content), limits.HEADER_LINES))
         self.content, self.separator = content, _separator(top, request)
         self.header = start, self.names = find_header(list(_rows(top, self.separator, strict=False)), request)
-        self.width = len(next(self._decisions(), (0, ()))[1])
-        self.body = content[len("".join(top[:start]).encode()) :]
-        self._survey()
+        self.first_rows = [cells for _, cells in islice(self._decisions(), HEAD)]
+        width = len(self.first_rows[0]) if self.first_rows else 0
+        self.all_as_text = dict.fromkeys(range(width), _TEXT)
+        below = content[len("".join(top[:start]).encode()) :]
+        self.body = Body(below, self.separator, width, partial(is_filler, names=self.names))
+        if self.body.longest_line >= limits.LINE_LENGTH:
+            self._name_any_fault()
 
     def _decisions(self) -> Iterator[Row]:
         return decisions(_rows(text.lines(self.content), self.separator, skip=self.header[0]), self.header)
@@ -63,89 +86,51 @@ class _Delimited:
     def _name_any_fault(self) -> None:
         deque(self._decisions(), 0)
 
-    def _survey(self) -> None:
-        """One quick look at the bytes, for what Arrow must be told or would not notice."""
-        codes = np.frombuffer(self.body, np.uint8)
-
-        def look(at: slice) -> tuple[bool, bool]:
-            piece = codes[at].tobytes()
-            return b'"' in piece, b"\n" in piece or b"\r" in piece
-
-        quotes, breaks = np.array(by_chunks(look, len(codes)) or np.zeros((1, 2)), bool).T
-        longest = max((len(list(run)) for broken, run in groupby(breaks) if not broken), default=0) * CHUNK
-        if longest >= limits.LINE_LENGTH:
-            self._name_any_fault()
-        self.block = 2 * longest + 4 * CHUNK  # a row must lie within two of Arrow's blocks
-        self.quoted_lines = None
-        if quotes.any():
-            counts = by_chunks(lambda at: _lines_and_spaced_quotes(codes, at), len(codes))
-            self.quoted_lines, spaced = map(sum, zip(*counts, strict=True))
-            if spaced:  # Arrow would take a quote after spaces for text
-                mark = re.escape(self.separator).encode()
-                cell = rb'(?:^|(?<=[%b\r\n])) *("[^"]*(?:""[^"]*)*")' % mark
-                self.body = pa.py_buffer(re.sub(cell, rb"\1", self.body.to_pybytes()))
-
-    def columns(self, wanted: Collection[int]) -> dict[int, Text]:
-        """The cells of the decisions, by column."""
-        beyond = range(len(self.names), self.width)
-        table = self._parsed([*wanted, *beyond])
-        if all(_is_blank_or(table[str(at)], self.names[at]).any() for at in wanted if at not in beyond):
-            whole = self._parsed(range(self.width))
-            suspects = _is_blank_or(whole[0], self.names[0]).nonzero()[0]
-            rows = zip(*(column.fill_null("").to_pylist() for column in whole.take(suspects).columns), strict=True)
-            kept = np.ones(len(table), bool)
-            kept[suspects] = [not is_filler(cells, self.names) for cells in rows]
-            table = table.filter(kept)
+    def columns(self, types: Mapping[int, pa.DataType]) -> pa.Table:
+        """The cells of the decisions, in the columns at these positions."""
+        beyond = range(len(self.names), self.body.width)
+        table = self._split({**types, **dict.fromkeys(beyond, _TEXT)})
+        named = sorted(set(types).difference(beyond), key=lambda at: types[at] == _TEXT)  # numbers tell quickest
+        if all(_may_be_blank_or(table[str(at)], self.names[at]) for at in named):
+            table = table.filter(self._is_decision())
         if not all(_is_blank_or(table[str(at)], "").all() for at in beyond):
             self._name_any_fault()
-        return {at: table[str(at)] for at in wanted}
-
-    def _parsed(self, wanted: Iterable[int]) -> pa.Table:
-        names, skipped = list(map(str, wanted)), []
-
-        def misfit(row: Any) -> str:
-            skipped.append(row)
-            return "skip" if is_filler(row.text.split(self.separator), self.names) else "error"
-
-        try:
-            table = pyarrow.csv.read_csv(
-                pa.BufferReader(self.body),
-                pyarrow.csv.ReadOptions(column_names=list(map(str, range(self.width))), block_size=self.block),
-                pyarrow.csv.ParseOptions(
-                    delimiter=self.separator,
-                    newlines_in_values=self.quoted_lines is not None,
-                    invalid_row_handler=misfit,
-                ),
-                pyarrow.csv.ConvertOptions(
-                    check_utf8=False,
-                    column_types=dict.fromkeys(names, pa.large_string()),
-                    include_columns=names,
-                    null_values=[""],
-                    strings_can_be_null=True,
-                ),
-            )
-        except pa.ArrowInvalid:
-            self._name_any_fault()
-            raise
-        if self.quoted_lines not in (None, len(table) + len(skipped)):
-            self._name_any_fault()  # a cell has a line break, or a stray quote has swallowed the rows after it
         return table
 
+    def _split(self, types: Mapping[int, pa.DataType]) -> pa.Table:
+        """In the `types` if every cell fits its own, and otherwise as text."""
+        as_text = dict.fromkeys(types, _TEXT)
+        for attempt in [types] if types == as_text else [types, as_text]:
+            if (table := self.body.split(attempt)) is not None:
+                return table
+        self._name_any_fault()  # such as a short row, or a stray quote that has swallowed the rows after it
+        return self.body.split_slowly(as_text)
+
+    def _is_decision(self) -> Mask:
+        """Only all of a row's cells can show that it is empty, or a header."""
+        whole = self._split(self.all_as_text)
+        kept = ~_is_blank_or(whole[0], self.names[0])
+        suspects = zip(*(column.fill_null("").to_pylist() for column in whole.filter(~kept).columns), strict=True)
+        kept[~kept] = [not is_filler(cells, self.names) for cells in suspects]
+        return kept
+
     def check_the_end(self, rows: int) -> None:
-        tail = self.body[max(len(self.body) - _TAIL, 0) :].to_pybytes().rstrip(b"\r\n\t ,;|")
-        last = [line.decode(errors="replace") for line in tail.splitlines()[-2:]]
+        tail = self.content[max(len(self.content) - _TAIL, 0) :].to_pybytes().rstrip(b"\r\n\t ,;|")
+        last = [line.decode(errors="replace") for line in tail.splitlines()[-min(rows, 2) :]]
         if last and last[-1].count('"') % 2:
             self._name_any_fault()
         if last and ends_in_totals([next(_rows([line], self.separator, strict=False), (0, []))[1] for line in last]):
             raise totals_error(self.line(rows - 1))
 
 
-def _lines_and_spaced_quotes(codes: Any, at: slice) -> tuple[int, int]:
-    """Of the bytes `at`, how many start a line that is not empty, and how many are a quote after a space."""
-    piece = codes[max(at.start - 1, 0) : at.stop]
-    breaks = (piece == _LINE_FEED) | (piece == _RETURN)
-    lines = np.count_nonzero(breaks[:-1] > breaks[1:]) + (at.start == 0 and not breaks[0])
-    return int(lines), int(np.count_nonzero((piece[:-1] == _SPACE) & (piece[1:] == _QUOTE)))
+def _may_be_blank_or(column: pa.ChunkedArray, name: str) -> bool:
+    """Whether any cell is blank or holds its column's name. The bytes alone usually show that none is."""
+    if column.null_count or column.type != _TEXT:
+        return bool(column.null_count)
+    initial = (name.strip(_AROUND).encode() or b" ")[0]
+    contents = (np.frombuffer(chunk.buffers()[2] or b"", np.int8) for chunk in column.chunks)
+    suspect = any(((codes <= ord("'")) | (codes == initial)).any() for codes in contents)
+    return suspect and bool(_is_blank_or(column, name).any())
 
 
 def _is_blank_or(column: Text, name: str) -> Mask:

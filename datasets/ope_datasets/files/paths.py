@@ -53,8 +53,8 @@ def format_of(file: str | os.PathLike[str]) -> str:
     for signature, fault in _NOT_LOGS.items():
         if re.match(signature, head):
             raise LogError(f"{fault} Save the table as Parquet or CSV.")
-    vowpal_wabbit.refuse_plain_text(head)
-    by_content = format_by_content(head)
+    if (by_content := format_by_content(head)) == "csv":
+        vowpal_wabbit.refuse_plain_text(head)
     format = SUFFIXES.get(suffix(file), by_content) if by_content in ("csv", "jsonl") else by_content
     if format == "jsonl":
         return next((name for mark, name in _JSON_DIALECTS.items() if re.search(mark, head)), format)

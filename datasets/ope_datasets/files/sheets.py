@@ -115,7 +115,9 @@ def _column(name: str, sheets: Sequence[Sheet], marks: notation.Marks) -> pd.Ser
     if unread:
         starts = list(accumulate((sheets[at].rows for at in unread), initial=0))
         text = pa.chunked_array([chunk for at in unread for chunk in pieces[at].chunks], pa.large_string())
-        values = Cells(name, text, partial(_place, [sheets[at] for at in unread], starts), marks).values()
+        floats = (piece for piece in pieces if isinstance(piece, pd.Series) and piece.dtype.kind == "f")
+        seen = "." if any((piece % 1).any() for piece in floats) else ""
+        values = Cells(name, text, partial(_place, [sheets[at] for at in unread], starts), marks, seen).values()
         if len(unread) == len(sheets):
             return values
         for at, start in zip(unread, starts, strict=False):

@@ -36,8 +36,10 @@ def content(file: Path, encoding: str | None) -> pa.Buffer:
 
 
 def _is_utf8(raw: pa.Buffer) -> bool:
+    codes = np.frombuffer(raw, np.uint8)
     with suppress(pa.ArrowInvalid):
-        pa.LargeStringArray.from_buffers(1, pa.py_buffer(np.array([0, len(raw)])), raw).validate(full=True)
+        if max(by_chunks(lambda at: codes[at].max(), len(codes)), default=0) > 127:
+            pa.LargeStringArray.from_buffers(1, pa.py_buffer(np.array([0, len(raw)])), raw).validate(full=True)
         return b"\0" not in raw[:4].to_pybytes()  # UTF-16 can pass for UTF-8
     return False
 
