@@ -23,7 +23,7 @@ def test_the_panels_show_the_reports_own_numbers():
     assert spread.lines[1].get_ydata()[0] == pytest.approx(4)
 
 
-@pytest.mark.filterwarnings("error::UserWarning", "ignore::ope.ReliabilityWarning")
+@pytest.mark.filterwarnings("error::UserWarning", "ignore::DeprecationWarning", "ignore::ope.ReliabilityWarning")
 @pytest.mark.parametrize("log_ratios", [[0.0], [-np.inf, -np.inf], [3000.0, 0.0, 0.0]])
 def test_degenerate_reports_can_be_drawn(log_ratios):
     logs = pd.DataFrame({"target_logprob": log_ratios, "behavior_logprob": 0.0, "reward": 1.0})
