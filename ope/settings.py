@@ -9,7 +9,7 @@ from numbers import Integral, Real
 from typing import Any, Literal
 
 from ope.targets import Target
-from ope_datasets.schema import Columns
+from ope_datasets.schema import Columns, with_lists
 
 IMPORTANCE = ("is", "pdis", "wis", "wpdis")
 MODELLED = ("dm", "dr", "wdr", "mis", "mdr", "auto")
@@ -37,6 +37,8 @@ class Settings:
         level = self.confidence_level
         self._require("confidence_level", _is_number(level) and 0 < level < 1, "between 0 and 1, such as 0.95")
         self.gamma, self.confidence_level = float(self.gamma), float(level)
+        if self.columns is not None:
+            self.columns = with_lists(self.columns)
         if self.horizon is not None:
             self._require("horizon", isinstance(self.horizon, Integral) and self.horizon > 0, "a whole number above 0")
             self.horizon = int(self.horizon)

@@ -18,7 +18,7 @@ from ope.estimators.importance import possible_rewards, unweighted
 from ope.modelling import Modeller
 from ope.passes import LOGGED, Part, Tally
 from ope.settings import Settings
-from ope.targets import Target, action_probabilities, as_policy, has_density
+from ope.targets import Target, action_probabilities, as_policy, check_features, has_density
 from ope_datasets.checks import Log
 from ope_datasets.schema import ROLES, SPACES, VECTOR_ROLES
 from ope_datasets.table import Rule
@@ -33,6 +33,8 @@ class Study:
         self, logs: Any, settings: Settings, targets: Iterable[Target] | None = None, keep: Iterable[str] = ()
     ) -> None:
         self.settings = settings
+        for policy in (*(targets or ()), settings.behavior):
+            check_features(policy, settings.columns)
         wanted = {*_needed(settings, targets), *keep}
         parts, self.roles = open_log(logs, settings.columns, settings.horizon, wanted)
         self._may_lack_weights = set(settings.estimators or ()) <= {"dm", "auto"}
@@ -56,6 +58,7 @@ class Study:
     def _candidate(self, name: str, target: Target) -> Candidate:
         """Without behavior probabilities, or for a target with no density, a model may serve alone."""
         settings = self.settings
+        check_features(target, settings.columns)
         modelled = self._may_lack_weights and (settings.model is not None or settings.estimators is not None)
         weighs = self._has_weights and not (modelled and not has_density(target))
         assistant = self._modeller.assistant(name, target, eager=not weighs)

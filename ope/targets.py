@@ -15,7 +15,7 @@ from ope.policies import EpsilonGreedy, Mixture, Policy, TabularPolicy
 from ope.policies.discrete import DiscretePolicy
 from ope.policies.distributions import Distribution, batches, distribution
 from ope_datasets.checks import Probabilities, probabilities
-from ope_datasets.schema import LogError
+from ope_datasets.schema import Columns, LogError
 from ope_datasets.starts import Starts
 from ope_datasets.table import ROUNDING, RULES, Table
 
@@ -58,6 +58,16 @@ def has_obs_labels(policy: Any) -> bool:
     if isinstance(policy, Mixture):
         return any(map(has_obs_labels, policy.policies))
     return isinstance(policy, DiscretePolicy) and policy._observations is not None
+
+
+def check_features(given: Target, columns: Columns | None) -> None:
+    """Refuse a table whose index names the log's features, but in another order."""
+    features = (columns or {}).get("obs")
+    policy = as_policy(given) if isinstance(features, list) else None
+    if isinstance(features, list) and isinstance(policy, DiscretePolicy) and policy._observations is not None:
+        levels = list(policy._observations.index.names)
+        if levels != features and set(levels) == set(features):
+            raise LogError(f"The policy's index has the levels {levels}, and `obs` is {features}. Give both one order.")
 
 
 def has_density(given: Target) -> bool:

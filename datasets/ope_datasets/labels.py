@@ -11,7 +11,9 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from datetime import date
+from decimal import Decimal
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -27,11 +29,19 @@ from ope_datasets.strings import Text, is_text, matches, series_of, text_of
 Index = NDArray[np.intp]
 _WHOLE = "0|-?[1-9][0-9]{0,36}"
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+_SLIPS = (
+    (rf"^({_WHOLE})\.0$", r"\1"),
+    (r"(^\(|, )'\s+", r"\1'"),
+    (r"\s+'(, |\)$)", r"'\1"),
+    (rf"'({_WHOLE})(?:\.0)?'(, |\)$)", r"\1\2"),
+)
 _DATE = re.compile("[0-9]{4}-[0-9]{2}-[0-9]{2}.*")
 
 
 def spelled(label: Any) -> str:
     """A label as text, which is the same for equal labels of different types."""
+    if isinstance(label, Decimal) and label == label.to_integral_value():
+        return str(int(label))
     if isinstance(label, float | np.floating):
         return str(int(label)) if float(label).is_integer() else repr(float(label))
     if isinstance(label, tuple | list | np.ndarray):
@@ -95,17 +105,27 @@ def factorized(labels: pd.Series[Any], *, by_value: bool = True) -> tuple[Index,
     return codes, distinct
 
 
+def bare(ids: Text) -> Text:
+    """Ids without what is probably a slip: spaces around them or around a tuple's parts, and the .0 of 7.0."""
+    ids = pc.utf8_trim_whitespace(ids)
+    if not pc.any(pc.or_(pc.ends_with(ids, ".0"), pc.ends_with(ids, ")"))).as_py():
+        return ids
+    for pattern, plain in _SLIPS:
+        ids = pc.replace_substring_regex(ids, pattern, plain)
+    return ids
+
+
 def keys(labels: pd.Series[Any] | pd.Index[Any]) -> NDArray[np.int64]:
     """A whole number for each label, the same in every type, file and process. Two labels may share one.
 
-    Whole numbers are their own keys, so that sorted labels have sorted keys. Spaces around text are ignored.
+    Whole numbers are their own keys, so that sorted labels have sorted keys. Text counts as it is when `bare`.
     """
     if labels.dtype.kind in "iuf" and isinstance(labels.dtype, np.dtype):
         with np.errstate(invalid="ignore"):
             found = labels.to_numpy().astype(np.int64, copy=False)
         if labels.dtype.kind != "f" or (found == labels.to_numpy()).all():
             return found
-    text = pc.utf8_trim_whitespace(as_text(labels)).fill_null("")
+    text = bare(as_text(labels)).fill_null("")
     whole, found = matches(text, _WHOLE), np.empty(len(text), np.int64)
     found[~whole] = pd.util.hash_array(np.asarray(text.filter(~whole)), categorize=False).view(np.int64)
     if whole.any():
@@ -118,7 +138,7 @@ class Labels:
     """The labels of a policy's rows or columns, among which a log's observations or actions are looked up."""
 
     def __init__(self, labels: Any) -> None:
-        index = pd.Index(labels)
+        index = labels if isinstance(labels, pd.Index) else pd.Index(labels)
         self.index = pd.Index(index.tolist()) if index.dtype.kind == "O" and index.nlevels == 1 else index
         if self.index.has_duplicates or (self.index.dtype == object and self._has_twins()):
             twice = self.index[series_of(as_text(self.index.to_flat_index())).duplicated(keep=False).to_numpy()]
@@ -179,7 +199,11 @@ def _value(label: Any) -> Any:
     if isinstance(label, date) or (isinstance(label, str) and _DATE.fullmatch(label)):
         with suppress(ValueError):
             return pd.Timestamp(label)
-    return TRUTHS.get(label.lower(), label) if isinstance(label, str) else label
+    if isinstance(label, Decimal):
+        return int(label) if label == label.to_integral_value() else float(label)
+    if isinstance(label, str):
+        return TRUTHS.get(label.lower(), label)
+    return label if isinstance(label, Real | np.bool_) else str(label)  # as a file has an interval or a UUID
 
 
 def _is_plain(label: Any) -> bool:

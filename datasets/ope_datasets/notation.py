@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from ope_datasets.schema import IDS, NUMBERS
 from ope_datasets.strings import HEAD, Mask, Text, cast, distinct, mask_of, matches
 
 MISSING = ("", "na", "n/a", "nan", "null", "none", "<na>", "#n/a", "\\n")
@@ -63,14 +64,25 @@ def may_be_numbers(text: Text) -> bool:
     return cast(head, "float64") is not None or not _parse(_tidy(head), set).bad.any()
 
 
-def decimal_marks(columns: Iterable[Text], *, partial: bool = False) -> set[str]:
-    """The marks that the columns of numbers among these show. A `partial` log that shows none may have either."""
-    marks = set()
-    for text in filter(may_be_numbers, columns):
-        cells = _tidy(distinct(text)[0])
-        if not _parse(cells, set).bad.any():
-            marks |= _marks(cells)
-    return set(".,") if partial and not marks else marks
+def decimal_marks(columns: Iterable[tuple[str, Text]], *, partial: bool = False) -> set[str]:
+    """The marks that a log's columns of text show, by our names for them.
+
+    Rewards and probabilities are surely numbers, so they go first; another column may hold versions such as 2.1. A
+    `partial` log that shows no mark may have either.
+    """
+    sure, others = set[str](), set[str]()
+    for name, text in columns:
+        if name not in IDS:
+            (sure if name in NUMBERS else others).update(marks_of(text))
+    return sure or others or set(".," if partial else "")
+
+
+def marks_of(text: Text) -> set[str]:
+    """There are none, unless the whole column is numbers."""
+    if not may_be_numbers(text):
+        return set()
+    cells = _tidy(distinct(text)[0])
+    return set() if _parse(cells, set).bad.any() else _marks(cells)
 
 
 def shows(mark: str, cells: Iterable[str]) -> bool:

@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import Any
 
 from numpy.typing import NDArray
+from pandas.api.types import is_list_like
 
 Columns = Mapping[str, str | Sequence[str] | None]
 """Our name for a column → the user's, or a list of the features or of a compound key's parts.
@@ -62,13 +63,15 @@ def is_ours(name: Any) -> bool:
     return stem in map(loosely, VECTOR_ROLES) if stem and number.isdigit() else loosely(name) in map(loosely, ROLES)
 
 
+def with_lists(columns: Mapping[str, Any]) -> dict[str, Any]:
+    """`columns`, with any tuple, array or index of names as a list."""
+    return {role: list(given) if is_list_like(given) else given for role, given in columns.items()}
+
+
 def named_in(columns: Columns) -> list[Any]:
     """All the user's names that `columns` gives a role."""
-    return [name for given in columns.values() for name in _listed(given) if name is not None]
-
-
-def _listed(given: Any) -> Sequence[Any]:
-    return given if isinstance(given, list | tuple) else [given]
+    listed = (given if isinstance(given, list) else [given] for given in with_lists(columns).values())
+    return [name for names in listed for name in names if name is not None]
 
 
 @lru_cache(1 << 12)
@@ -118,7 +121,7 @@ def locate(names: Collection[Any], columns: Columns | None = None) -> dict[str, 
 
     Roles that the log lacks, or that `columns` maps to None, are left out.
     """
-    header, columns = Header(names), _checked(columns or {})
+    header, columns = Header(names), _checked(with_lists(columns or {}))
     given = {role: _given(header, role, wanted) for role, wanted in columns.items() if wanted is not None}
     # A column that the user gave another role, or the other scale of, does not also serve under its own name. But it
     # does as part of a key, and the step may be a feature too.
@@ -143,7 +146,7 @@ def _own(header: Header, role: str, wanted: Any) -> list[Any] | None:
 
 
 def _given(header: Header, role: str, wanted: Any) -> list[Any]:
-    if isinstance(wanted, list | tuple):
+    if isinstance(wanted, list):
         return Several(header.require(role, name) for name in wanted)
     return _own(header, role, wanted) or [header.require(role, wanted)]
 
@@ -156,7 +159,7 @@ def _checked(columns: Columns) -> Columns:
                 f"`columns` has the key {role!r}, which is not one of ours. It maps our names to yours, "
                 f"as in {{'episode': 'stay_id'}}. Ours are: {', '.join(ROLES)}."
             )
-        if isinstance(wanted, list | tuple) and (role not in (*IDS, *VECTOR_ROLES) or not wanted):
+        if isinstance(wanted, list) and (role not in (*IDS, *VECTOR_ROLES) or not wanted):
             several = ", ".join(IDS + VECTOR_ROLES)
             raise LogError(f"`columns` has {wanted!r} for {role!r}. Give one name or, for {several}, a list of names.")
     gathered: dict[str, Any] = {role: wanted for role, wanted in columns.items() if role in ROLES}

@@ -10,8 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ope_datasets import notation
-from ope_datasets.labels import as_text, compound, factorized
-from ope_datasets.schema import FLAGS, Columns, Header, LogError, Several, locate, missing_column
+from ope_datasets.labels import as_text, bare, compound, factorized
+from ope_datasets.schema import FLAGS, NUMBERS, Columns, Header, LogError, Several, locate, missing_column
 from ope_datasets.starts import Starts
 from ope_datasets.strings import is_text, series_of, text_of
 from ope_datasets.threads import by_chunks
@@ -123,7 +123,8 @@ class Table:
 
     @cached_property
     def _marks(self) -> set[str]:
-        columns = (text_of(column) for _, column in self.frame.items() if is_text(column))
+        roles = {name: role for role, names in self.names.items() for name in names}
+        columns = ((roles.get(name, ""), text_of(column)) for name, column in self.frame.items() if is_text(column))
         return notation.decimal_marks(columns, partial=self.partial)
 
     def numbers(self, role: str, name: str | None = None, rule: Rule | None = None) -> Numbers:
@@ -135,6 +136,12 @@ class Table:
             wide = values.astype(float)
             raise self.refusal(~((wide >= rule.low) & (wide <= rule.high)), name, rule.remedy)
         return Numbers(values, float(min(low for low, _ in ends)), float(max(high for _, high in ends)))
+
+    def with_numbers(self) -> pd.DataFrame:
+        """The frame with its numbers read from any text, so that a part of it needs the rest for no decimal mark."""
+        names = (self.name(role) for role in NUMBERS if role in self)
+        text = [name for name in names if name in self.frame and self.series(name).dtype.kind == "O"]
+        return self.frame.assign(**{name: self.values(name) for name in text}) if text else self.frame
 
     def flags(self, role: str) -> NDArray[np.bool_]:
         name = self.name(role)
@@ -167,7 +174,7 @@ class Table:
             self._refuse_gaps(role, f"Every row needs its {role}: fill it in.")
         for name in self.names[role] if by_value else ():
             if self.series(name).dtype.kind in "OU":
-                self._refuse_stray_spaces(name, codes)
+                self._refuse_slips(name, codes)
         return codes
 
     def _not_labels(self, role: str) -> LogError:
@@ -178,12 +185,13 @@ class Table:
             if (missing := self.series(name).isna().to_numpy()).any():
                 raise self.refusal(missing, name, remedy)
 
-    def _refuse_stray_spaces(self, name: str, codes: NDArray[np.intp]) -> None:
+    def _refuse_slips(self, name: str, codes: NDArray[np.intp]) -> None:
         firsts = np.diff(np.maximum.accumulate(codes), prepend=-1).nonzero()[0]
-        text = series_of(as_text(self.series(name).iloc[firsts]))
-        if (spaced := (bare := text.str.strip()) != text).any():
-            stray = spaced & bare.isin(bare[bare.duplicated() & ~text.duplicated()])
-            remedy = "Another label differs from it only by spaces. Remove them (`str.strip`), or rename one label."
+        written = as_text(self.series(name).iloc[firsts])
+        if not (stripped := bare(written)).equals(written):
+            text, plain = series_of(written), series_of(stripped)
+            stray = (plain != text) & plain.isin(plain[plain.duplicated() & ~text.duplicated()])
+            remedy = "Another label differs from it only by spaces or by .0. Write both alike, or rename one."
             if stray.any():
                 raise self.refusal(stray.to_numpy(bool)[codes], name, remedy)
 

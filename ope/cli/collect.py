@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from ope.cli import environments
+from ope.cli import environments, options
 from ope.targets import action_probabilities
 from ope.workflows.acting import behavior_and_target, fitted_to
 from ope_datasets.atomic import replacing
@@ -52,6 +52,7 @@ def command(
       ope collect ope/Graph-v0 --set horizon=4 --behavior 0.2,0.8 -o graph.csv
       ope collect CliffWalking-v1 --horizon 50 --behavior table.npy -o cliff.csv
     """
+    options.check_output(output, behavior, target)
     env = make(name, **settings)
     given = behavior_and_target(env, environments.policy(behavior, env), environments.policy(target, env))
     actor, judged = (fitted_to(env, policy) for policy in given)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import pkgutil
 import re
 import sys
@@ -42,8 +43,10 @@ def policy(text: str | None) -> Target:
         try:
             return read(Path(text))  # type: ignore[no-any-return]
         except (ValueError, TypeError, EOFError) as error:
-            rule = "one row for each observation, and one probability for each action"
-            raise ValueError(f"{text!r} is not a table with {rule}. {error}") from error
+            raise ValueError(
+                f"{text!r} is not a table with one row for each observation, and one probability for each action, "
+                f"such as the line 0.2,0.8 in CSV or [[0.2, 0.8]] in JSON. {error}"
+            ) from error
     return imported(text) if re.fullmatch(r"[\w.]+:[\w.]+", text) else text
 
 
@@ -60,8 +63,8 @@ def _csv_table(path: Path) -> Any:
             f"Its first line, {line}, may be a header or a row. "
             "Write a row as 0.0,1.0, and put a header's first column, obs, before it."
         )
-    numbers = pd.to_numeric(cells.iloc[0], errors="coerce")
-    if numbers.notna().all() and abs(numbers.sum() - 1) < 0.5 and not (numbers < 0).any():
+    are_actions = all(re.fullmatch(r"-?\d+", cell) for cell in first) and len(set(first)) == len(first) > 1
+    if pd.to_numeric(cells.iloc[0], errors="coerce").notna().all() and not are_actions:
         return cells.to_numpy(float)
     has_obs = first[0].lower() in ("", "obs")
     table = pd.DataFrame(cells.iloc[1:, int(has_obs) :].to_numpy(float), columns=first[has_obs:])
@@ -170,13 +173,16 @@ def logs(files: tuple[str, ...], settings: dict[str, Any]) -> Any:
     return found
 
 
+def check_output(output: str, *inputs: str | Path | None) -> None:
+    """Refuse to write over an input, under whichever name or link."""
+    path = Path(output).expanduser()
+    if path.exists() and any(name and os.path.isfile(name) and path.samefile(name) for name in inputs):  # noqa: PTH113
+        raise ValueError(f"{output!r} is the log itself, or another input. Give the output another name.")
+
+
 def check_page(page: str | None, files: tuple[str, ...], *policies: str | None) -> None:
-    """Refuse to write a page over an input, or under a name that would be taken for a log."""
-    if page is None:
-        return
-    path = Path(page).expanduser()
-    inputs = [*list_files(files), *(Path(name) for name in policies if name)]
-    if path.exists() and any(file.exists() and path.samefile(file) for file in inputs):
-        raise ValueError(f"{page!r} is the log itself, or another input. Give the page another name.")
-    if any(suffix(name) in (*SUFFIXES, "npy", "py") for name in (path, path.resolve())):
-        raise ValueError(f"{page!r} is named like a log or a policy, which a page must not replace. End it in .html.")
+    """A page replaces no input, nor any other file that is named like one."""
+    if page is not None:
+        check_output(page, *list_files(files), *policies)
+        if any(suffix(name) in (*SUFFIXES, "npy", "py") for name in (Path(page), Path(page).expanduser().resolve())):
+            raise ValueError(f"{page!r} is named like a log or a policy. End the name of a page in .html.")

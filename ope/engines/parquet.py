@@ -15,7 +15,7 @@ from pyarrow import parquet
 from ope.engines.keys import Unit
 from ope.engines.seams import Seam, Survey, find_seams
 from ope_datasets.files import arrow, folders, restarts
-from ope_datasets.files.names import Choice, Request
+from ope_datasets.files.names import Choice, Request, keyed_role
 from ope_datasets.files.sheets import (
     Sheet,
     check_roles,
@@ -47,7 +47,7 @@ class File(NamedTuple):
     def sources(self, columns: list[str] | None = None) -> list[str]:
         """The file's names for our `columns`, or for all. Rows are counted by reading a column, so there is one."""
         every = arrow.sources(self.choice)
-        wanted = [name for ours, name in every.items() if not columns or ours.partition(" key ")[0] in columns]
+        wanted = [name for ours, name in every.items() if not columns or keyed_role(ours) in columns]
         return list(dict.fromkeys(wanted)) or list(every.values())[:1]
 
     def frame(self, table: pa.Table, start: int) -> pd.DataFrame:
@@ -55,7 +55,8 @@ class File(NamedTuple):
         columns = arrow.columns_of(table, self.choice)
         columns |= {name: repeated(value, len(table)) for name, value in self.constants.items()}
         choice = self.choice._replace(constants={})
-        sheet = Sheet(columns, len(table), choice, lambda row: start + row + 1, partial(text_in, table))
+        held = {ours: name for ours, name in arrow.sources(choice).items() if ours in columns}
+        sheet = Sheet(columns, len(table), choice, lambda row: start + row + 1, partial(text_in, table, held))
         frame = frame_of([sheet], partial_log=True)
         for name, kind in self.casts.items():
             if name in frame:

@@ -110,7 +110,7 @@ class FittedBehavior:
         return self.actions if self.actions.ndim == 1 else pd.MultiIndex.from_arrays(list(self.actions.T))
 
     def sample(self, obs: ArrayLike, rng: Any) -> NDArray[Any]:
-        return self.actions.take(TabularPolicy(self.probs).sample(obs, rng), axis=0)
+        return self.actions.take(TabularPolicy(self.probs(obs)).sample(np.arange(len(np.asarray(obs))), rng), axis=0)
 
     def held_out_log_prob(self, table: Table) -> Floats:
         """Of each logged action, by the fit that did not see its episode."""

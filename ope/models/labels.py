@@ -75,8 +75,9 @@ class Folds:
     """The fold of each episode of the log that was fitted, for whichever frame, file or part it turns up in."""
 
     def __init__(self, episodes: Episodes, seed: int) -> None:
-        keys, firsts = np.unique(episodes.keys(), return_index=True)
-        self._keys, self._folds = pd.Index(keys), (episode_hashes(episodes, seed) % FOLDS).astype(np.intp)[firsts]
+        self._folds = (episode_hashes(episodes, seed) % FOLDS).astype(np.intp)
+        keys, self._firsts = np.unique(episodes.keys(), return_index=True)
+        self._keys, self._contents = pd.Index(keys), _contents(episodes)
         self._seed, self._kind = seed, _kind_of_log(episodes)
 
     def of_rows(self, episodes: Episodes) -> Index:
@@ -87,12 +88,26 @@ class Folds:
                 "rows' held-out fits cannot be found. Give both the same `columns`."
             )
         known = self._keys.get_indexer(pd.Index(episodes.keys()))
-        folds = self._folds[known]
+        fitted = self._firsts[known]
+        folds = self._folds[fitted]
         if (known < 0).any():
             folds[known < 0] = (episode_hashes(episodes, self._seed) % FOLDS)[known < 0]
+        if len(episodes) == len(self._folds) and ((contents := _contents(episodes)) != self._contents[fitted]).any():
+            ours, theirs = self._contents.argsort(), contents.argsort()
+            if (self._contents[ours] == contents[theirs]).all():  # the same episodes, under other labels
+                folds[theirs] = self._folds[ours]
         fold = np.empty(len(episodes.table.frame), np.intp)
         fold[episodes.rows(np.arange(len(fold)))] = np.repeat(folds, np.diff(episodes.bounds))
         return fold
+
+
+def _contents(episodes: Episodes) -> NDArray[np.uint64]:
+    """A hash of each episode's observations and actions."""
+    hashes = np.zeros(len(episodes.table.frame), np.uint64)
+    for role in ("obs", "action"):
+        for column in episodes.table.batch(role).reshape(len(hashes), -1).T:
+            hashes = pd.util.hash_array(hashes) ^ pd.util.hash_array(column)
+    return np.add.reduceat(pd.util.hash_array(hashes)[episodes.rows(np.arange(len(hashes)))], episodes.starts)
 
 
 def _kind_of_log(episodes: Episodes) -> str:

@@ -27,7 +27,7 @@ class DiscretePolicy:
 
     def __init__(self, numbers: PerObservation, *, obs_start: int = 0, action_start: int = 0) -> None:
         self.obs_start: Any = int(obs_start)
-        self.action_start = int(action_start)
+        self.action_start = int(action_start or getattr(getattr(numbers, "__self__", None), "action_start", 0))
         self._function = numbers if callable(numbers) else None
         self._observations: Labels | None = None
         self._actions: Labels | None = None
@@ -129,9 +129,8 @@ class DiscretePolicy:
         assert self._function is not None
         obs = np.array(obs)  # copies go in and come out, since the function may change one or reuse the other
         found = _as_pandas(self._function(obs))
-        classes = getattr(getattr(self._function, "__self__", None), "classes_", None)  # as of a `predict_proba`
-        if classes is not None and np.shape(found)[1:] == np.shape(classes) and list(classes) != [*range(len(classes))]:
-            found = pd.DataFrame(np.asarray(found), columns=classes)
+        if (labels := _owners_labels(self._function)) is not None and np.shape(found)[1:] == (len(labels),):
+            found = found if isinstance(found, pd.DataFrame) else pd.DataFrame(np.asarray(found), columns=labels)
         numbers = np.array(self._by_action(found) if isinstance(found, pd.DataFrame) else np.asarray(found), float)
         if numbers.ndim != 2 or len(numbers) != len(obs):
             raise ValueError(
@@ -215,8 +214,19 @@ class Softmax(DiscretePolicy):
         return np.asarray(logits - np.log(np.exp(logits).sum(axis=-1, keepdims=True)))
 
 
+def _owners_labels(method: Any) -> Any:
+    """The actions that the columns of a policy's `probs`, or of a classifier's `predict_proba`, stand for."""
+    owner = getattr(method, "__self__", None)
+    if (labels := getattr(owner, "action_labels", None)) is not None:
+        return labels
+    classes = getattr(owner, "classes_", None)
+    return classes if isinstance(classes, np.ndarray) and classes.tolist() != [*range(len(classes))] else None
+
+
 def _as_pandas(numbers: Any) -> Any:
-    """A Polars or Arrow table has labels for its columns too."""
+    """A list of Series has labels for its columns too, and so has a Polars or Arrow table."""
+    if isinstance(numbers, list | tuple) and numbers and isinstance(numbers[0], pd.Series):
+        return pd.DataFrame(list(numbers)).reset_index(drop=True)
     if hasattr(type(numbers), "__arrow_c_stream__") and hasattr(type(numbers), "columns"):
         from ope_datasets.files import as_frame
 

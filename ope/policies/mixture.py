@@ -22,6 +22,8 @@ class Mixture:
 
     def __init__(self, policies: Sequence[Any], weights: ArrayLike | None = None) -> None:
         self.policies: list[Any] = [part if isinstance(part, Policy) else TabularPolicy(part) for part in policies]
+        if isinstance(policies, pd.Series) and isinstance(weights, pd.Series):
+            weights = weights.reindex(policies.index)
         count = len(self.policies)
         shares = np.ones(count) / max(count, 1) if weights is None else np.asarray(weights, dtype=float)
         if shares.shape != (count,) or (shares < 0).any() or not abs(shares.sum() - 1) <= SUM_TOLERANCE:

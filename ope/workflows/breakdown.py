@@ -46,7 +46,7 @@ def breakdown(logs: Any, target: Target = None, *, by: str, **options: Any) -> p
         part.layout.log.constant(name, codes)
         if len(groups) > MOST_GROUPS:
             raise ValueError(f"Column {name!r} has over {MOST_GROUPS:,} values. Group them first, as with pandas.cut.")
-        return {group: [rows] for group, (_, rows) in zip(groups, table.frame.groupby(codes), strict=True)}, [
+        return {group: [rows] for group, (_, rows) in zip(groups, table.with_numbers().groupby(codes), strict=True)}, [
             table.columns
         ]
 

@@ -63,7 +63,8 @@ def _copies(part: Logged, target: Target, chosen: Index) -> pd.DataFrame:
         added["cluster"] = source
     if log.truncated is not None:  # `horizon` may have cut some short
         added["truncated"] = log.truncated[source] & (step == lengths[episode] - 1)
-    frame = _with_our_names(log.table).drop(columns=["behavior_prob", "sample_weight"], errors="ignore")
+    frame = _with_our_names(Table(log.table.with_numbers(), log.table.columns))
+    frame = frame.drop(columns=["behavior_prob", "sample_weight"], errors="ignore")
     return frame.take(rows).reset_index(drop=True).assign(**added)
 
 

@@ -2,6 +2,8 @@
 
 import gzip
 import json
+from contextlib import nullcontext
+from decimal import Decimal
 
 import dask.dataframe as dd
 import pandas as pd
@@ -81,12 +83,16 @@ def test_names_are_read_alike_everywhere(tmp_path, engine):
 def test_labels_that_are_one_number_stay_apart(tmp_path, labels, name):
     for part, label in enumerate(labels):
         put(tmp_path / f"{part}.csv", f"reward;{name}\n1;{label}\n")
-    assert read_logs(tmp_path)[name].tolist() == labels
+    with pytest.warns(UserWarning, match="read as labels") if name != "site" else nullcontext():
+        assert read_logs(tmp_path)[name].tolist() == labels
+    assert read_logs(tmp_path, columns={"obs": [name]})["obs_0"].nunique() == 1
 
 
 def test_measurements_stay_numbers(tmp_path):
     frame = read_logs(put(tmp_path / "a.csv", "obs_0,action\n1.5,-0.0\n1.50,0\n2,2.0\n2.00,2\n"))
     assert frame.to_dict("list") == {"obs_0": [1.5, 1.5, 2, 2], "action": [0, 0, 2, 2]}
+    for rest in (["-1"], [f"{index}.25" for index in range(30)]):
+        assert read_logs(put(tmp_path / "a.csv", "\n".join(["obs", "0.5", "0.50", *rest])))["obs"].dtype == float
 
 
 @pytest.mark.parametrize("ending", ["csv", "jsonl", "parquet"])
@@ -246,3 +252,59 @@ def test_a_page_replaces_no_input(tmp_path, command):
     for flag in ([], ["--labels"]):
         assert run(*command, file, "--html", tmp_path / "page.html", *flag).exit_code == 0
         assert (">Episode<" in (tmp_path / "page.html").read_text(encoding="utf-8")) == bool(flag)
+
+
+def test_collecting_replaces_no_policy(tmp_path):
+    policy = put(tmp_path / "policy.csv", "0.5,0.5\n")
+    assert run("collect", "ope/Graph-v0", "--behavior", policy, "-o", policy).exit_code == 2
+    assert policy.read_text() == "0.5,0.5\n"
+
+
+def test_a_group_keeps_the_decimal_mark_of_the_whole_log():
+    logs = LOG.assign(reward=["1.200", "0,5"], site=["a", "b"])
+    assert ope.breakdown(logs, by="site")["behavior"].tolist() == [1200, 0.5]
+
+
+def test_other_columns_keep_their_names(tmp_path):
+    names = {"click": 1, "reward_1": 2, "cluster key id": 3, "x": 4, "Obs 0": 5}
+    frame = read_logs(put(tmp_path / "a.csv", pd.DataFrame([names])), columns={"reward": "click", "obs": ["x"]})
+    assert list(frame) == ["reward", "reward_1", "cluster key id", "obs_0", "other_Obs 0"]
+
+
+@pytest.mark.parametrize("note", ["3,7", "192.168.100.101", "(2)"])
+def test_text_that_could_be_a_number_changes_none(tmp_path, note):
+    logs = pd.DataFrame({"episode": "1,2", "reward": [1.125, 2.375], "note": note})
+    logs.to_csv(tmp_path / "pandas.csv", index=False)
+    assert read_logs(tmp_path / "pandas.csv")["reward"].tolist() == [1.125, 2.375]
+    for name in ("a.csv", "a.tsv"):
+        write_logs(logs, tmp_path / name)
+        assert read_logs(tmp_path / name).to_dict("list") == logs.to_dict("list")
+
+
+def test_probabilities_show_the_decimal_mark_before_other_columns_do(tmp_path):
+    for content in ("reward;behavior_prob;app\n1.200;0,5;2.1\n", 'reward,old\n1.200,"0,5"\n'):
+        assert read_logs(put(tmp_path / "a.csv", content), keep=["reward"])["reward"].tolist() == [1200]
+
+
+@pytest.mark.parametrize("users", [["u", "u "], ["7", "7.0"], ["7", " 7"]])
+@pytest.mark.parametrize("key", ["user", ["day", "user"]])
+def test_a_slip_in_an_id_is_joined_or_refused(tmp_path, users, key, engine):
+    rows = LOG.assign(user=users, day=1, step=pd.to_datetime(["2024-01-01", "2024-01-02"]))
+    assert ope.evaluate(put(tmp_path / "a.jsonl", rows), columns={"episode": key}).facts.episodes == 1
+    for logs in (rows, put(tmp_path / "a.parquet", rows)):
+        with pytest.raises(LogError, match="only by spaces"):
+            ope.evaluate(logs, columns={"episode": key})
+
+
+@pytest.mark.parametrize("ending", ["parquet", "jsonl"])
+def test_long_ids_are_never_rounded(tmp_path, ending):
+    ids = pd.array([2**53 + 1, None, 2**53 + 3], "Int64")
+    write_logs(pd.DataFrame({"user": ids}), tmp_path / f"a.{ending}")
+    assert read_logs(tmp_path / f"a.{ending}")["user"].tolist() == ids.tolist()
+    decimals = LOG.assign(episode=[Decimal(f"{10**17 + id}.000") for id in range(2)])
+    assert read_logs(put(tmp_path / "b.parquet", decimals))["episode"].tolist() == [10**17, 10**17 + 1]
+
+
+def test_a_partition_of_one_text_file(tmp_path):
+    put(tmp_path / "day=1/obs=pixels/a.csv", LOG.assign(obs_0=0.5))
+    assert list(read_logs(tmp_path))[-2:] == ["obs_0", "day"]

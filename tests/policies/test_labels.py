@@ -2,6 +2,7 @@
 
 import tempfile
 import tracemalloc
+from decimal import Decimal
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -299,3 +300,44 @@ def test_no_relabelling_or_format_changes_the_report(seed, states, actions, rena
         found = ope.evaluate(logs, policy)
     assert figures(nameless(found)) == about(nameless(expected))
     assert found["pdis"].value == pytest.approx(ope.evaluate(walk(30, seed), TABLE)["pdis"].value)
+
+
+def test_labels_follow_a_method_a_list_of_rows_and_named_weights():
+    row, logs = pd.Series({2: 0.9, 1: 0.1}), coin(1, 2)
+    parts = pd.Series({"a": [0, 1], "b": [1, 0]})
+    for log, target in [
+        (coin(False, True), ope.TabularPolicy(pd.Series({True: 0.9, False: 0.1})).probs),
+        (logs, ope.TabularPolicy([0.1, 0.9], action_start=1).probs),
+        (logs, lambda obs: [row] * len(obs)),
+        (coin(), ope.Mixture(parts, pd.Series({"b": 0.1, "a": 0.9}))),
+    ]:
+        assert value(log, target) == pytest.approx(0.9)
+    assert value(logs, ope.fit_behavior(logs, **BANDIT).probs) == pytest.approx(0.5, abs=0.01)
+
+
+def test_a_policys_levels_are_in_the_order_of_the_features():
+    policy = pd.DataFrame([[0.1, 0.9], [0.9, 0.1]], pd.MultiIndex.from_tuples([(1, 0), (0, 1)], names=["t", "s"]))
+    logs = coin().assign(s=0, t=1)
+    assert value(logs, policy, columns={"episode": None, "obs": pd.Index(["t", "s"])}) == pytest.approx(0.9)
+    with pytest.raises(ope.LogError, match="one order"):
+        value(logs, policy, columns={"episode": None, "obs": ["s", "t"]})
+
+
+@pytest.mark.parametrize("ending", ["csv", "jsonl", "parquet"])
+@pytest.mark.parametrize(
+    "labels",
+    [pd.cut([1, 5], [0, 2, 9]), pd.period_range("2024-01", periods=2, freq="M"), [Decimal("0.1"), Decimal("0.2")]],
+    ids=["bins", "months", "decimals"],
+)
+def test_other_kinds_of_label_survive_a_file(tmp_path, ending, labels):
+    logs = coin().assign(action=pd.Series(labels).take([0, 1] * 50).array)
+    ope.write_logs(logs, file := tmp_path / f"log.{ending}")
+    assert value(file, pd.Series([0.1, 0.9], list(labels))) == pytest.approx(0.9)
+
+
+def test_renumbered_rows_keep_their_held_out_fits():
+    rng = np.random.default_rng(0)
+    logs = pd.DataFrame({"obs": rng.integers(50, size=500), "action": rng.integers(2, size=500)})
+    logs["reward"], fit = logs["action"], ope.fit_behavior(logs, **BANDIT)
+    renumbered = logs.sort_values("obs", ignore_index=True)
+    assert value(renumbered, [0.1, 0.9], behavior=fit) == pytest.approx(value(logs, [0.1, 0.9], behavior=fit))

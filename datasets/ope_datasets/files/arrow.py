@@ -55,8 +55,10 @@ def read(file: Path, request: Request, format: str) -> Sheet:
         table.validate(full=format == "feather")
         return table
 
-    def all_text() -> list[Text]:
-        return text_in(load([field.name for field in schema if field.type in (pa.string(), pa.large_string())]))
+    def all_text() -> dict[str, Text]:
+        every = sources(choose(schema, request.for_all))
+        text = {ours: name for ours, name in every.items() if "string" in str(schema.field(name).type)}
+        return text_in(load(list(set(text.values()))), text)
 
     choice = choose(schema, request)
     table = load(list(dict.fromkeys(sources(choice).values())))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,20 +16,16 @@ from numpy.typing import NDArray
 
 from ope_datasets import notation
 from ope_datasets.files import guards, times
+from ope_datasets.files.names import is_id
 from ope_datasets.ordering import SERIAL_DATES
-from ope_datasets.schema import FLAGS, IDS, NUMBERS, VECTOR_ROLES, LogError, role_of
+from ope_datasets.schema import FLAGS, NUMBERS, VECTOR_ROLES, LogError, role_of
 from ope_datasets.strings import HEAD, Mask, Text, cast, distinct, matches, occurs, series_of
 from ope_datasets.threads import by_chunks
 
 NEVER_TEXT = ("step", *NUMBERS, *FLAGS)
 """The columns to read from text even in a format that tells text from numbers."""
-MOST_LABELS = 10_000  # a column with more different numbers than this holds measurements
+FEW_LABELS, MOST_LABELS = 20, 10_000  # different numbers in a column: so few may be labels, and so many are not
 _LIKE_AN_ID = r"^\s*(0[0-9]+|-?[0-9]{16,})\s*$"
-
-
-def is_id(name: str) -> bool:
-    """Whether a column holds episodes or clusters, or one part of their key."""
-    return name.partition(" ")[0] in IDS and (name in IDS or name.partition(" ")[2].startswith("key "))
 
 
 @dataclass(frozen=True)
@@ -43,6 +40,7 @@ class Cells:
     place: Callable[[int], str] = str
     marks: notation.Marks = set
     seen: str = ""
+    rows: int = 0  # of the column, if `text` holds only its different cells
 
     def values(self) -> pd.Series[Any]:
         readers = {"step": self._steps} | dict.fromkeys(NUMBERS, self._numbers) | dict.fromkeys(FLAGS, self._flags)
@@ -101,7 +99,7 @@ class Cells:
             return whole
         if len(self.text) > 2 * MOST_LABELS and len(pc.unique(self.text[: 2 * MOST_LABELS])) <= MOST_LABELS:
             cells, which = distinct(self.text)  # they repeat, so each is read once
-            once = replace(self, text=cells, place=lambda cell: self.place(int((which == cell).argmax())))
+            once = replace(self, text=cells, rows=len(which), place=lambda at: self.place(int((which == at).argmax())))
             return _series(once._guessed()).array.take(which)
         return self._guessed()
 
@@ -134,23 +132,39 @@ class Cells:
                 return whole
         if is_whole.any() and occurs(_LIKE_AN_ID, self.text.filter(is_whole)):
             return None
-        # One feature of a vector is a measurement, however it is written.
-        return None if role_of(self.name) == self.name and _would_merge(self.text, values) else values
+        if role_of(self.name) != self.name or not (twins := _twins(self.text, values, self.rows or len(values))):
+            return values  # one feature of a vector is a measurement, however it is written
+        if self.name in VECTOR_ROLES:
+            warnings.warn(
+                f"Column {self.name!r} has both {twins[0]!r} and {twins[1]!r}, so it is read as labels. If they are "
+                f"one number, name the column in a list of features (--column {self.name}=NAME,), or write it one way.",
+                stacklevel=2,
+            )
+        return None
 
 
 def _series(values: Any) -> pd.Series[Any]:
     return series_of(values) if isinstance(values, pa.ChunkedArray) else pd.Series(values, copy=False)
 
 
-def _would_merge(text: Text, values: NDArray[np.float64]) -> bool:
-    """Whether labels such as 1.1 and 1.10 are one number. 2 and 2.0 are one label, as are 1.5 and 1,5."""
-    if len(pd.unique(values[: 2 * MOST_LABELS])) > MOST_LABELS:
-        return False
-    numbers = pd.unique(values[known := ~np.isnan(values)] + 0.0)  # adding 0 turns −0 into 0
-    spellings = pc.utf8_trim_whitespace(pc.unique(text if known.all() else text.filter(known)))
+def _twins(text: Text, values: NDArray[np.float64], rows: int) -> list[str]:
+    """Two labels that are one number, as 1.1 and 1.10 are. 2 and 2.0 are one label, and so are 1.5 and 1,5.
+
+    Numbers that are negative, very many or seldom repeated are measurements, and have no twins.
+    """
+    most = min(MOST_LABELS, max(rows // 2, FEW_LABELS))
+    if len(pd.unique(values[: 2 * MOST_LABELS])) > most or (values < 0).any() or len(pd.unique(values)) > most:
+        return []
+    cells, which = distinct(text)
+    numbers, spellings = np.empty(len(cells)), pc.utf8_trim_whitespace(cells)
+    numbers[which] = values + 0.0  # adding 0 turns −0 into 0
     for pattern, plain in ((",", "."), (r"\.0$", ""), ("^-0$", "0")):
         spellings = pc.replace_substring_regex(spellings, pattern, plain)
-    return len(numbers) <= MOST_LABELS and len(pc.unique(spellings)) > len(numbers)
+    firsts: dict[float, tuple[str, str]] = {}
+    for number, spelling, cell in zip(numbers.tolist(), spellings.to_pylist(), cells.to_pylist(), strict=True):
+        if (first := firsts.setdefault(number, (spelling, cell)))[0] != spelling:
+            return [first[1], cell]
+    return []
 
 
 def _all(text: Text, pattern: str) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import csv
-import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
@@ -17,8 +16,7 @@ import pyarrow.compute as pc
 
 from ope_datasets import notation
 from ope_datasets.files import limits, text
-from ope_datasets.files.cells import is_id
-from ope_datasets.files.names import Request
+from ope_datasets.files.names import Request, is_id
 from ope_datasets.files.rows import Row, decisions, ends_in_totals, find_header, is_filler, likeness, totals_error
 from ope_datasets.files.sheets import Sheet, stored
 from ope_datasets.files.splitting import Body
@@ -42,7 +40,7 @@ def read(file: Path, request: Request) -> Sheet:
     table = source.columns(types or {0: _TEXT})
     source.check_the_end(len(table))
     columns = _columns({name: table[str(at)] for name, at in choice.positions.items()})
-    return Sheet(columns, len(table), choice, source.line, lambda: source.columns(source.all_as_text).columns)
+    return Sheet(columns, len(table), choice, source.line, partial(source.all_text, request))
 
 
 def _likely_types(positions: Mapping[str, int], rows: list[list[str]]) -> dict[int, pa.DataType]:
@@ -96,6 +94,18 @@ class _Delimited:
         if not all(_is_blank_or(table[str(at)], "").all() for at in beyond):
             self._name_any_fault()
         return table
+
+    def all_text(self, request: Request) -> dict[str, Text]:
+        """Where commas separate cells, or a program has quoted its text, "3,7" is likelier a list than a number."""
+        table = self.columns(self.all_as_text)
+        columns = {name: table[at] for name, at in request.for_all.choose(self.names).positions.items()}
+        if self.separator != "," and self.content[:1].to_pybytes() != b'"':
+            return columns
+        return {
+            name: cells
+            for name, cells in columns.items()
+            if name in NUMBERS or notation.marks_of(cells) != {","} or matches(cells, " *-?0,[0-9]+").any()
+        }
 
     def _split(self, types: Mapping[int, pa.DataType]) -> pa.Table:
         """In the `types` if every cell fits its own, and otherwise as text."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import zipfile
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -35,20 +36,21 @@ def read(file: Path, request: Request) -> Sheet:
     if rivals and scores[best] > 0:
         raise LogError(f"Sheets {best!r} and {rivals[0]!r} both hold a log. Save each as a file of its own.")
     header = find_header(tops[best], request)
-    return _sheet(list(decisions(_rows(sheets[best]), header)), request.choose(header[1]))
+    return _sheet(list(decisions(_rows(sheets[best]), header)), header[1], request)
 
 
-def _sheet(rows: list[Row], choice: Choice) -> Sheet:
+def _sheet(rows: list[Row], names: list[str], request: Request) -> Sheet:
+    choice = request.choose(names)
     if not rows:
         return Sheet({}, 0, choice)
     if ends_in_totals([cells for _, cells in rows[-2:]]):
         raise totals_error(rows[-1][0])
 
-    def column(at: int) -> Text:
-        return text_of([cells[at] or None for _, cells in rows])
+    def columns(chosen: Choice) -> dict[str, Text]:
+        return {name: text_of([cells[at] or None for _, cells in rows]) for name, at in chosen.positions.items()}
 
-    columns = {name: column(at) for name, at in choice.positions.items()}
-    return Sheet(columns, len(rows), choice, lambda row: rows[row][0], lambda: map(column, range(len(rows[0][1]))))
+    every = partial(request.for_all.choose, names)
+    return Sheet(columns(choice), len(rows), choice, lambda row: rows[row][0], lambda: columns(every()))
 
 
 def _rows(sheet: Any) -> Iterator[Row]:

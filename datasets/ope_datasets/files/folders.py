@@ -30,6 +30,8 @@ _TABLES = {
 
 def list_files(path: Paths) -> list[Path]:
     """The files that a file, folder, glob or list of these stands for, each once. `part-2` comes before `part-10`."""
+    if hasattr(path, "logs"):
+        raise TypeError(f"This {type(path).__name__} holds a log, but is not one. Pass its `.logs`.")
     given = [os.fspath(each) for each in ([path] if isinstance(path, str | os.PathLike) else path)]
     if not given:
         raise LogError("The list of files is empty.")
@@ -89,34 +91,35 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
 
 
 def _in_folder(folder: Path) -> list[Path]:
+    """The files that are named as logs, and those with no ending whose content is alike."""
     files = sorted(_walk(folder, set()), key=_natural)
     _refuse_tables([folder.absolute(), *(file.absolute().parent for file in files)])
     named = [file for file in files if suffix(file) in SUFFIXES]
-    kinds = {file: _kind(file) for file in files if suffix(file) not in SUFFIXES}
-    formats = {SUFFIXES[suffix(file)] for file in named}
-    formats |= {kind[0] for file, kind in kinds.items() if not suffix(file) and kind[0] in ("parquet", "feather")}
-    bare = [file for file in kinds if not suffix(file) and kinds[file][0]]
-    formats = formats or {kinds[file][0] for file in bare}
+    others = {file: _kind(file) for file in files if suffix(file) not in SUFFIXES and file.stat().st_size}
+    bare = {kind for file, kind in others.items() if not suffix(file)}
+    # Text with no ending may be a README, so it sets the folder's format only if nothing else does.
+    formats = {SUFFIXES[suffix(file)] for file in named} | {format for format, _ in bare if format != "csv"}
+    formats = formats or {format for format, _ in bare}
+    pattern = f"with a pattern, as in {folder}/*.csv"
     if len(formats) != 1:
         held = " and ".join(sorted(formats)) or "no log"
-        raise LogError(f"The folder {folder} holds {held} files. Pick the log's with a pattern, as in {folder}/*.csv.")
-    # With no named file to go by, all the text files are read, and any that is no log is refused then.
-    usual = {_kind(named[0])} if named else {kinds[file] for file in bare if kinds[file][0] in formats}
-    alike = {file for file, kind in kinds.items() if kind in usual}
-    for file in sorted(alike - set(bare)):
+        raise LogError(f"The folder {folder} holds {held} files. Pick the log's {pattern}.")
+    usual = {_kind(named[0])} if named else {kind for kind in bare if kind[0] in formats}
+    alike = [file for file, kind in others.items() if kind in usual]
+    if doubtful := [file for file in alike if suffix(file)]:
         raise LogError(
-            f"{file} looks like the log's other files, but may be a copy or unfinished. Rename it as they are named, "
-            f"remove it, or pick the log's files with a pattern, as in {folder}/*.csv."
+            f"{doubtful[0]} looks like the log's other files, but may be a copy or unfinished. Rename it as they are "
+            f"named, remove it, or pick the log's files {pattern}."
         )
-    if others := [file.name for file in kinds if file not in alike]:
-        warnings.warn(f"Left out {len(others)} file(s) that hold no log, in {folder}: {others[:5]}", stacklevel=2)
-    return [file for file in files if file in alike or file not in kinds]
+    if left_out := [file.name for file, kind in others.items() if kind not in usual]:
+        warnings.warn(f"Left out {len(left_out)} file(s) of another kind in {folder}: {left_out[:5]}", stacklevel=2)
+    return sorted(named + alike, key=_natural)
 
 
 def _kind(file: Path) -> tuple[str, bytes]:
-    """What a file's content shows: its format, if it has one, and for a CSV file its first line."""
+    """What a file's content shows: its format, and for a CSV file its first line."""
     head = first_bytes(file)
-    format = format_by_content(head) if head else ""
+    format = format_by_content(head)
     return format, head.removeprefix(b"\xef\xbb\xbf").splitlines()[0] if format == "csv" and head[3:] else b""
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ope_datasets.strings import TEXT
 
@@ -33,20 +35,26 @@ def from_arrow(table: pa.Table) -> pd.DataFrame:
     for position, column in enumerate(plain.columns):
         if hasattr(column.type, "value_field") and hasattr(column.type.value_type, "value_field"):
             frame.isetitem(position, pd.Series(column.to_pylist(), dtype=object).array)  # matrices stack only as lists
+        elif pa.types.is_integer(column.type) and column.null_count and _is_long(column):
+            frame.isetitem(position, pd.array(column.to_pylist()))
     return frame
+
+
+def _is_long(whole: pa.ChunkedArray) -> bool:
+    """Whether floats would round some of these numbers."""
+    return any(abs(end or 0) > 2**53 for end in pc.min_max(whole).as_py().values())
 
 
 def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
     kind = column.type
     if pa.types.is_decimal(kind):
         # By way of text, 0.1 becomes the nearest float. Long whole numbers are ids, which floats would merge.
+        with suppress(pa.ArrowInvalid):
+            whole = column.cast(pa.int64())
+            if kind.scale == 0 or _is_long(whole):
+                return whole
         text = column.cast(pa.string())
-        if kind.scale != 0:
-            return text.cast(pa.float64())
-        try:
-            return column.cast(pa.int64())
-        except pa.ArrowInvalid:
-            return text
+        return text if kind.scale == 0 else text.cast(pa.float64())
     if hasattr(kind, "value_field") and pa.types.is_decimal(kind.value_type):
         return column.cast(pa.list_(pa.string())).cast(pa.list_(pa.float64()))
     if pa.types.is_string_view(kind):

@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -19,12 +20,12 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from ope_datasets.files import text
-from ope_datasets.files.cells import NEVER_TEXT, is_id
-from ope_datasets.files.names import Request
+from ope_datasets.files.cells import NEVER_TEXT
+from ope_datasets.files.names import Request, is_id
 from ope_datasets.files.sheets import Sheet, stored, text_in
-from ope_datasets.labels import as_text
-from ope_datasets.schema import LogError
-from ope_datasets.strings import Text, text_of
+from ope_datasets.labels import as_text, bare
+from ope_datasets.schema import IDS, LogError
+from ope_datasets.strings import TEXT, Text, series_of, text_of
 
 
 def records(content: pa.Buffer) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -58,7 +59,8 @@ def read(file: Path, request: Request) -> Sheet:
         choice = request.choose(table.column_names)
         wanted = pa.table({name: table[position] for name, position in choice.positions.items()})
         if all(map(_is_exact, wanted.column_names, wanted.columns)):
-            return Sheet(stored(wanted), len(table), choice, line, lambda: text_in(table))
+            every = partial(request.for_all.choose, table.column_names)
+            return Sheet(stored(wanted), len(table), choice, line, lambda: text_in(table, every().positions))
 
     # A key may first appear on any line, so one pass finds the names and another keeps the wanted values.
     names = list(dict.fromkeys(chain.from_iterable(record for _, record in records(content))))
@@ -67,8 +69,9 @@ def read(file: Path, request: Request) -> Sheet:
     def values(keys: list[str]) -> list[tuple[Any, ...]]:
         return list(zip(*((number, *map(record.get, keys)) for number, record in records(content)), strict=True))
 
-    def all_text() -> Iterator[Text]:
-        return (text_of([cell if isinstance(cell, str) else None for cell in cells]) for cells in values(names)[1:])
+    def all_text() -> dict[str, Text]:
+        text = [text_of([cell if isinstance(cell, str) else None for cell in cells]) for cells in values(names)[1:]]
+        return {name: text[position] for name, position in request.for_all.choose(names).positions.items()}
 
     numbers, *columns = values([names[position] for position in choice.positions.values()]) or [()]
     wanted = pa.table({name: _column(name, cells) for name, cells in zip(choice.positions, columns, strict=True)})
@@ -105,3 +108,16 @@ def _column(name: str, cells: tuple[Any, ...]) -> pa.Array | Text:
     if name in NEVER_TEXT:  # an exponent keeps the number 1.234 from being taken for a thousand
         cells = tuple(f"{cell:.17e}" if isinstance(cell, float) else cell for cell in cells)
     return as_text(pd.Series(cells, dtype=object))
+
+
+def without_stray_spaces(frame: pd.DataFrame) -> pd.DataFrame:
+    """JSON is typed by hand too. Ids that differ only by spaces become one, unless their rows share a step."""
+    for role in IDS:
+        if role in frame and frame[role].dtype == TEXT:
+            ids = text_of(frame[role])
+            plain = bare(ids)
+            if not plain.equals(ids) and len(pc.unique(plain)) < len(pc.unique(ids)):
+                joined = frame.assign(**{role: series_of(plain)})
+                if role != "episode" or "step" not in frame or not joined.duplicated(["episode", "step"]).any():
+                    frame = joined
+    return frame

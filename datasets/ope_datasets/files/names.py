@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from ope_datasets.files import limits
 from ope_datasets.schema import (
     IDS,
     ROLES,
+    VECTOR_ROLES,
     Columns,
     Header,
     LogError,
@@ -47,6 +48,10 @@ class Request:
     def _expected(self) -> set[str]:
         return set(map(loosely, [*named_in(self.columns), *ROLES, *(self.keep or ())]))
 
+    @property
+    def for_all(self) -> Request:
+        return replace(self, keep=None)
+
     def recognized(self, names: Sequence[str]) -> int:
         """How many of the expected names are among `names`."""
         return len(self._expected.intersection(map(loosely, names)))
@@ -55,6 +60,7 @@ class Request:
         """Of a file with the header `own`."""
         limits.check_shape(0, len(own))
         lacking = {loosely(name) for name in self.constants} - set(map(loosely, own))
+        lacking -= {loosely(name).removesuffix("_0") for name in own}  # a vector is the file's own too
         if FILE not in self._expected:
             lacking.discard(FILE)
         header = [*own, *(name for name in self.constants if loosely(name) in lacking)]
@@ -69,7 +75,7 @@ class Request:
         found, sources = locate(header, self.columns), dict[str, str]()
         for role, names in found.items():
             if self.keep is None or role in self.keep:
-                ours = key_parts(role, len(names)) if role in IDS else our_names(role, names)
+                ours = _key_parts(role, len(names)) if role in IDS else our_names(role, names)
                 sources |= dict(zip(ours, names, strict=True))
         for name in self.keep or ():
             if name in ("episode", "step", "reward") and name not in found and not self._implied(name):
@@ -83,20 +89,30 @@ class Request:
         return self.columns.get(role, role) is None or (role == "step" and self._implied("episode"))
 
     def _with_the_rest(self, chosen: dict[str, int], header: Sequence[str]) -> dict[str, int]:
-        used = {at for name, at in chosen.items() if " key " not in name}  # a key's parts are columns of their own too
-        ours, mapped = set(map(loosely, ROLES)), {loosely(role_of(role)) for role in self.columns}
+        used = {at for name, at in chosen.items() if keyed_role(name) == name}  # a key's parts also stay as columns
+        ours = set(map(loosely, ROLES))
+        vectors = {loosely(role) for role in map(role_of, self.columns) if role in VECTOR_ROLES}
         for position, name in enumerate(map(str.strip, header)):
             if position not in used and name and not name.startswith("__index_level_"):
                 # A column that lost its role to another must not get it back through its name.
-                while name in chosen or loosely(name) in ours or loosely(name).rpartition("_")[0] in mapped:
+                while name in chosen or loosely(name) in ours or loosely(name).rpartition("_")[0] in vectors:
                     name = f"other_{name}"
                 chosen[name] = position
         return dict(sorted(chosen.items(), key=lambda item: item[1]))
 
 
-def key_parts(role: str, count: int) -> list[str]:
+def _key_parts(role: str, count: int) -> list[str]:
     """What the parts of a compound key are called until they are joined."""
-    return [role] if count == 1 else [f"{role} key {part}" for part in range(count)]
+    return [role] if count == 1 else [f"{role} <key part {part}>" for part in range(count)]
+
+
+def keyed_role(name: str) -> str:
+    """`episode` for a part of the episodes' key. Any other name is left as it is."""
+    return name.partition(" <key part ")[0]
+
+
+def is_id(name: str) -> bool:
+    return keyed_role(name) in IDS
 
 
 def _places(sources: dict[str, str], header: list[str]) -> dict[str, int]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -12,17 +11,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
-import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
 from ope_datasets.files import arrow, delimited, excel, folders, json_lines, restarts, text
 from ope_datasets.files.frames import from_arrow
-from ope_datasets.files.names import FILE, Request
+from ope_datasets.files.names import Request
 from ope_datasets.files.paths import FORMATS, STDIN, SUFFIXES, format_of, is_rllibs, plain
 from ope_datasets.files.sheets import Sheet, frame_of, naming
 from ope_datasets.formats import minari, rllib, vowpal_wabbit
-from ope_datasets.schema import IDS, Columns, LogError
-from ope_datasets.strings import TEXT, series_of, text_of
+from ope_datasets.schema import Columns, LogError
+
+Bounds = tuple[ArrayLike, ArrayLike]
 
 
 def read_logs(
@@ -32,7 +31,7 @@ def read_logs(
     columns: Columns | None = None,
     keep: Collection[str] | None = None,
     encoding: str | None = None,
-    action_bounds: tuple[ArrayLike, ArrayLike] | None = None,
+    action_bounds: Bounds | None = None,
 ) -> pd.DataFrame:
     """Read a log into a frame with our column names. Its rules are checked later, by whatever uses it.
 
@@ -52,33 +51,21 @@ def read_logs(
         raise ValueError(f"format is {format!r}, but must be one of: {', '.join(FORMATS)}.")
     _check_encoding(encoding)
     request = Request(columns or {}, [keep] if isinstance(keep, str) else keep, encoding)
-    files = folders.list_files(path)
     with ExitStack() as scratch:  # settling a decimal mark may take another look at any file
-        sources = [_source(file, format, scratch) for file in files]
-        format = _format_of_log(sources[0], request)
-        if format == "rllib":
-            sheets = [_rllib(sources, request, action_bounds)]
-        elif action_bounds is not None:
-            raise ValueError(f"`action_bounds` is for RLlib's logs, and this one is {format}. Leave it out.")
-        else:
-            if format == "dsjson":
-                request = replace(request, columns={"episode": None, **request.columns})
-            sheets = [
-                _sheet(source, replace(request, constants=constants), alone=len(files) == 1)
-                for source, constants in zip(sources, folders.constants(files), strict=True)
-            ]
-        if not (filled := [sheet for sheet in sheets if sheet.rows]):
-            raise LogError(f"{sheets[0].file}: It has no rows. A log has one for each decision.")
-        frame = frame_of(filled)
+        sources = [_source(file, format, scratch) for file in folders.list_files(path)]
+        if is_dsjson := sources[0].format == "dsjson":
+            request = replace(request, columns={"episode": None, **request.columns})
+        sheets = _sheets(sources, request, action_bounds)
+        frame = frame_of(sheets)
     if any(source.format == "jsonl" for source in sources):
-        frame = _without_stray_spaces(frame)
-    if len(filled) > 1 and "episode" in frame and restarts.is_open(request.columns, frame.get("step")):
-        starts = accumulate((sheet.rows for sheet in filled), initial=0)
-        by_file = ((sheet.file, frame[at : at + sheet.rows]) for sheet, at in zip(filled, starts, strict=False))
+        frame = json_lines.without_stray_spaces(frame)
+    if len(sheets) > 1 and "episode" in frame and restarts.is_open(request.columns, frame.get("step")):
+        starts = accumulate((sheet.rows for sheet in sheets), initial=0)
+        by_file = ((sheet.file, frame[at : at + sheet.rows]) for sheet, at in zip(sheets, starts, strict=False))
         restarts.refuse_restarts(by_file, request.columns)
     if keep is not None:
         frame.attrs["columns_in_file"] = sheets[0].choice.offered
-    if format == "dsjson" and "sample_weight" in frame and (frame["sample_weight"] == 1).all():
+    if is_dsjson and "sample_weight" in frame and (frame["sample_weight"] == 1).all():
         del frame["sample_weight"]  # no event was down-sampled
     return completed(request.columns, frame)
 
@@ -94,7 +81,7 @@ def completed(columns: Columns, frame: pd.DataFrame) -> pd.DataFrame:
 
 def _check_encoding(encoding: str | None) -> None:
     try:
-        "".encode(codecs.lookup(encoding or "utf-8").name)
+        "".encode(encoding or "utf-8")
     except LookupError:
         raise ValueError(f"`encoding` is {encoding!r}, which is not a text encoding such as 'cp1251'.") from None
 
@@ -115,14 +102,25 @@ def _source(file: Path, format: str | None, scratch: ExitStack) -> _Source:
         return _Source(file, name, content, format or format_of(content))
 
 
-def _format_of_log(first: _Source, request: Request) -> str:
+def _sheets(sources: list[_Source], request: Request, action_bounds: Bounds | None) -> list[Sheet]:
+    """Those of the files that have rows."""
+    first = sources[0]
     with naming(first.name):
-        return "rllib" if first.format == "parquet" and is_rllibs(first.content, request.columns) else first.format
+        by_rllib = first.format == "rllib" or (first.format == "parquet" and is_rllibs(first.content, request.columns))
+    if by_rllib:
+        return [_rllib(sources, request, action_bounds)]
+    if action_bounds is not None:
+        raise ValueError(f"`action_bounds` is for RLlib's logs, and this one is {first.format}. Leave it out.")
+    sheets = (
+        _sheet(source, replace(request, constants=constants))
+        for source, constants in zip(sources, folders.constants([source.file for source in sources]), strict=True)
+    )
+    if not (filled := [sheet for sheet in sheets if sheet.rows]):
+        raise LogError(f"{first.name}: It has no rows. A log has one for each decision.")
+    return filled
 
 
-def _sheet(source: _Source, request: Request, *, alone: bool) -> Sheet:
-    if alone and source.format not in ("parquet", "feather"):  # one text file in `step=9/` is seldom a partition
-        request = replace(request, constants={FILE: request.constants[FILE]})
+def _sheet(source: _Source, request: Request) -> Sheet:
     with naming(source.name):
         if source.format not in _READERS:
             raise LogError("It is RLlib's, and the first file is not. Read them apart.")
@@ -131,7 +129,7 @@ def _sheet(source: _Source, request: Request, *, alone: bool) -> Sheet:
     return sheet
 
 
-def _rllib(sources: list[_Source], request: Request, action_bounds: tuple[ArrayLike, ArrayLike] | None) -> Sheet:
+def _rllib(sources: list[_Source], request: Request, action_bounds: Bounds | None) -> Sheet:
     """RLlib's files repeat each other's rows, so they make one sheet."""
     from pyarrow import parquet
 
@@ -167,16 +165,3 @@ _READERS: dict[str, Callable[[Path, Request], Sheet]] = {
     "dsjson": lambda file, request: _selected(vowpal_wabbit.from_dsjson(_records(file, request)), request),
     "minari": lambda file, request: _selected(minari.from_minari(file), request),
 }
-
-
-def _without_stray_spaces(frame: pd.DataFrame) -> pd.DataFrame:
-    """JSON is typed by hand too. Ids that differ only by spaces become one, unless their rows share a step."""
-    for role in IDS:
-        if role in frame and frame[role].dtype == TEXT:
-            ids = text_of(frame[role])
-            bare = pc.utf8_trim_whitespace(ids)
-            if not bare.equals(ids) and len(pc.unique(bare)) < len(pc.unique(ids)):
-                joined = frame.assign(**{role: series_of(bare)})
-                if role != "episode" or "step" not in frame or not joined.duplicated(["episode", "step"]).any():
-                    frame = joined
-    return frame

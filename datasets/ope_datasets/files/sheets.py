@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -14,9 +14,9 @@ import pandas as pd
 import pyarrow as pa
 
 from ope_datasets import notation
-from ope_datasets.files.cells import NEVER_TEXT, Cells, is_id
+from ope_datasets.files.cells import NEVER_TEXT, Cells
 from ope_datasets.files.frames import from_arrow
-from ope_datasets.files.names import Choice
+from ope_datasets.files.names import Choice, is_id, keyed_role
 from ope_datasets.labels import as_text, compound
 from ope_datasets.schema import IDS, ROLES, LogError, role_of
 from ope_datasets.strings import TEXT, Text, series_of, text_of
@@ -33,7 +33,7 @@ class Sheet:
     rows: int
     choice: Choice
     line: Callable[[int], int] = lambda row: row + 1
-    all_text: Callable[[], Iterable[Text]] = tuple
+    all_text: Callable[[], Mapping[str, Text]] = dict
     file: str = field(default="", init=False)
 
 
@@ -44,8 +44,10 @@ def stored(table: pa.Table) -> dict[str, Any]:
     return {str(name): text_of(column) if name in unread else column for name, column in frame.items()}
 
 
-def text_in(table: pa.Table) -> list[Text]:
-    return [text_of(column) for column in table.columns if column.type in (pa.string(), pa.large_string())]
+def text_in(table: pa.Table, sources: Mapping[str, Any]) -> dict[str, Text]:
+    """The columns of text among `sources`, which gives the table's name or position for each of our names."""
+    columns = {name: table[source] for name, source in sources.items()}
+    return {name: text_of(cells) for name, cells in columns.items() if cells.type in (pa.string(), pa.large_string())}
 
 
 @contextmanager
@@ -68,7 +70,8 @@ def frame_of(sheets: Sequence[Sheet], *, partial_log: bool = False) -> pd.DataFr
 
     @cache
     def marks() -> set[str]:
-        return notation.decimal_marks((text for sheet in sheets for text in sheet.all_text()), partial=partial_log)
+        columns = (each for sheet in sheets for each in sheet.all_text().items())
+        return notation.decimal_marks(columns, partial=partial_log)
 
     for sheet, constants in zip(sheets, read_constants([sheet.choice for sheet in sheets]), strict=True):
         sheet.columns |= {name: repeated(value, sheet.rows) for name, value in constants.items()}
@@ -103,7 +106,7 @@ def repeated(value: pd.Series[Any], rows: int) -> pd.Series[Any]:
 def with_keys(columns: dict[str, pd.Series[Any]]) -> pd.DataFrame:
     """A frame of `columns`, in which the parts of a compound key have become one label."""
     for role in IDS:
-        if parts := sorted(name for name in columns if name.startswith(f"{role} key ")):
+        if parts := sorted(name for name in columns if keyed_role(name) == role != name):
             columns = {role: compound([columns.pop(name) for name in parts]), **columns}
     return pd.DataFrame(columns, copy=False)
 

@@ -59,7 +59,7 @@ def _encoding_of(raw: pa.Buffer) -> str:
     if (read := sample.decode(guess, "replace")) != (western := sample.decode("cp1252", "replace")):
         raise LogError(
             f"It is not UTF-8, and may say {read[:30]!r} (in {guess}) or {western[:30]!r} (in cp1252). "
-            f"Name its encoding, as in ope.read_logs(path, encoding={guess!r}) (--encoding {guess})."
+            "Name the code page that it was saved in, with ope.read_logs(path, encoding=...) (--encoding)."
         )
     return "cp1252"
 

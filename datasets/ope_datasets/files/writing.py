@@ -19,7 +19,7 @@ from ope_datasets.files.frames import as_frame
 from ope_datasets.files.paths import COMPRESSIONS, SUFFIXES, suffix
 from ope_datasets.labels import as_text
 from ope_datasets.schema import IDS, VECTOR_ROLES, LogError, role_of
-from ope_datasets.strings import Text, is_text, text_of
+from ope_datasets.strings import Text, cast, is_text, text_of
 from ope_datasets.table import index_columns
 
 
@@ -56,7 +56,11 @@ def write_logs(logs: Any, path: str | os.PathLike[str]) -> None:
 
 
 def _column(name: str, column: pd.Series[Any], has_types: bool) -> pa.Array | Text:
-    if not has_types and (column.dtype.kind == "m" or (name in IDS and column.dtype.kind in "bM")):
+    kind = column.dtype.categories.dtype if isinstance(column.dtype, pd.CategoricalDtype) else column.dtype
+    is_span = isinstance(kind, pd.IntervalDtype | pd.PeriodDtype)
+    if is_span and kind is not column.dtype:  # as from pandas.cut, which Parquet cannot hold
+        return as_text(column)
+    if not has_types and (is_span or kind.kind == "m" or (name in IDS and kind.kind in "bM")):
         return as_text(column)
     cells = column
     if column.dtype == object and len(column) and getattr(column.iloc[0], "ndim", 1) != 1:
@@ -94,8 +98,11 @@ def _would_change(name: str, labels: Text) -> bool:
     """Whether reading would make one label of two, or hand a policy the number 7 where it expects the text."""
     if name in NEVER_TEXT or not len(labels):
         return False
-    try:
-        read = Cells(name, guards.guard(labels)).values()
+    try:  # a vector's feature is read as numbers wherever it can be
+        read = Cells(f"{name}_0" if name in VECTOR_ROLES else name, guards.guard(labels)).values()
     except LogError:
         return True
-    return not is_text(read) if role_of(name) in VECTOR_ROLES else len(as_text(read).drop_null().unique()) < len(labels)
+    if is_text(read):
+        return False
+    is_plain = read.dtype.kind != "f" or cast(labels, "float64") is not None  # unlike 3,7 and (2)
+    return role_of(name) in VECTOR_ROLES or not is_plain or len(as_text(read).drop_null().unique()) < len(labels)
