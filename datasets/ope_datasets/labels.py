@@ -115,6 +115,13 @@ def bare(ids: Text) -> Text:
     return ids
 
 
+def are_slips(ids: Text) -> NDArray[np.bool_]:
+    """Which of these different ids are another of them when `bare`."""
+    if (plain := bare(ids)).equals(ids):
+        return np.zeros(len(ids), bool)
+    return np.asarray(series_of(plain).duplicated(keep=False)) & np.asarray(pc.not_equal(plain, ids))
+
+
 def keys(labels: pd.Series[Any] | pd.Index[Any]) -> NDArray[np.int64]:
     """A whole number for each label, the same in every type, file and process. Two labels may share one.
 

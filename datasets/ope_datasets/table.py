@@ -10,10 +10,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ope_datasets import notation
-from ope_datasets.labels import as_text, bare, compound, factorized
+from ope_datasets.labels import are_slips, as_text, compound, factorized
 from ope_datasets.schema import FLAGS, NUMBERS, Columns, Header, LogError, Several, locate, missing_column
 from ope_datasets.starts import Starts
-from ope_datasets.strings import is_text, series_of, text_of
+from ope_datasets.strings import is_text, text_of
 from ope_datasets.threads import by_chunks
 
 _HUGE = float(np.finfo(float).max)
@@ -167,14 +167,14 @@ class Table:
         """
         labels = self.labels(role)
         try:
-            codes, _ = factorized(labels, by_value=by_value)
+            codes, distinct = factorized(labels, by_value=by_value)
         except (TypeError, NotImplementedError):
             raise self._not_labels(role) from None
         if codes.min() < 0:
             self._refuse_gaps(role, f"Every row needs its {role}: fill it in.")
-        for name in self.names[role] if by_value else ():
-            if self.series(name).dtype.kind in "OU":
-                self._refuse_slips(name, codes)
+        if by_value and distinct.dtype.kind in "OU" and (slips := are_slips(as_text(distinct))).any():
+            remedy = "Another label differs from it only by spaces or by .0. Write both alike, or rename one."
+            raise self.refusal(slips[codes], self.names[role][0], remedy)
         return codes
 
     def _not_labels(self, role: str) -> LogError:
@@ -184,16 +184,6 @@ class Table:
         for name in self.names[role]:
             if (missing := self.series(name).isna().to_numpy()).any():
                 raise self.refusal(missing, name, remedy)
-
-    def _refuse_slips(self, name: str, codes: NDArray[np.intp]) -> None:
-        firsts = np.diff(np.maximum.accumulate(codes), prepend=-1).nonzero()[0]
-        written = as_text(self.series(name).iloc[firsts])
-        if not (stripped := bare(written)).equals(written):
-            text, plain = series_of(written), series_of(stripped)
-            stray = (plain != text) & plain.isin(plain[plain.duplicated() & ~text.duplicated()])
-            remedy = "Another label differs from it only by spaces or by .0. Write both alike, or rename one."
-            if stray.any():
-                raise self.refusal(stray.to_numpy(bool)[codes], name, remedy)
 
     @cached_property
     def starts(self) -> Starts:

@@ -65,8 +65,9 @@ def _largest(values: Floats, count: int) -> Floats:
 
 def _ranked(log_weights: Floats, labels: NDArray[Any]) -> tuple[Floats, NDArray[Any]]:
     # Ties, to within rounding, go by label, so that neither the order of the rows nor the blocks decide them.
-    ties = labels if labels.dtype.kind in "iu" else keys(pd.Series(labels))
-    order = np.lexsort((ties, -log_weights.round(9)))[:NAMED]
+    lightness = -log_weights.round(9)
+    ties = [] if len(pd.unique(lightness)) == len(labels) else [keys(pd.Index(labels, tupleize_cols=False))]
+    order = np.lexsort((*ties, lightness))[:NAMED]
     return log_weights[order], labels[order]
 
 
