@@ -24,7 +24,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ope_datasets.notation import TRUTHS
 from ope_datasets.schema import LogError
-from ope_datasets.strings import Text, is_text, matches, series_of, text_of
+from ope_datasets.strings import Text, is_text, mask_of, matches, series_of, text_of
 
 Index = NDArray[np.intp]
 _WHOLE = "0|-?[1-9][0-9]{0,36}"
@@ -71,15 +71,25 @@ def compound(parts: Sequence[pd.Series[Any]]) -> pd.Series[Any]:
     """One label for each row from several columns, `spelled` as their tuple is. It is missing if a part is."""
     if len(parts) == 1:
         return parts[0]
-    codes = np.zeros(len(parts[0]), np.intp)
+    heads = np.logical_or.reduce([_opens_a_run(part) for part in parts]).nonzero()[0]
+    codes = np.zeros(len(heads), np.intp)
     for part in parts:
-        own, distinct = pd.factorize(part)
+        own, distinct = pd.factorize(part.iloc[heads])
         codes = pd.factorize(codes * (len(distinct) + 1) + own + 1)[0]
-    firsts = np.diff(np.maximum.accumulate(codes), prepend=-1).nonzero()[0]
+    firsts = heads[np.diff(np.maximum.accumulate(codes), prepend=-1).nonzero()[0]]
     opening, comma, closing, nothing = text_of(["(", ", ", ")", ""])
     inner = pc.binary_join_element_wise(*(_quoted(as_text(part.iloc[firsts])) for part in parts), comma)
-    text = pc.binary_join_element_wise(opening, inner, closing, nothing)
-    return series_of(text.take(codes)).set_axis(parts[0].index)
+    merged, text = pd.factorize(series_of(pc.binary_join_element_wise(opening, inner, closing, nothing)))
+    by_row = np.repeat(merged[codes], np.diff(heads, append=len(parts[0])))
+    return pd.Series(pd.Categorical.from_codes(by_row, text), parts[0].index)
+
+
+def _opens_a_run(labels: pd.Series[Any]) -> NDArray[np.bool_]:
+    """Labels that come in runs need be hashed only once a run, and comparing neighbours is several times cheaper."""
+    opens = np.ones(len(labels), bool)
+    if labels.dtype != object:  # objects may be arrays, which do not compare so
+        opens[1:] = pd.Series(labels.array[1:] != labels.array[:-1], copy=False).to_numpy(bool, na_value=True)
+    return opens
 
 
 def _quoted(text: Text) -> Text:
@@ -92,9 +102,7 @@ def _quoted(text: Text) -> Text:
 def factorized(labels: pd.Series[Any], *, by_value: bool = True) -> tuple[Index, pd.Index[Any]]:
     """The labels as 0, 1, 2, ... in order of appearance, with −1 for a missing one; and the distinct labels."""
     if isinstance(labels.dtype, pd.StringDtype) and len(labels) > 10_000 and labels.iloc[:1000].nunique() < 500:
-        # Text that comes in runs is hashed once a run, since comparing neighbours is several times cheaper.
-        changes = pd.Series(labels.array[1:] != labels.array[:-1]).to_numpy(bool, na_value=True)
-        heads = np.append(True, changes).nonzero()[0]
+        heads = _opens_a_run(labels).nonzero()[0]
         codes, distinct = pd.factorize(labels.take(heads))
         return np.repeat(codes, np.diff(heads, append=len(labels))), distinct
     codes, distinct = pd.factorize(labels)
@@ -119,7 +127,7 @@ def are_slips(ids: Text) -> NDArray[np.bool_]:
     """Which of these different ids are another of them when `bare`."""
     if (plain := bare(ids)).equals(ids):
         return np.zeros(len(ids), bool)
-    return np.asarray(series_of(plain).duplicated(keep=False)) & np.asarray(pc.not_equal(plain, ids))
+    return np.asarray(series_of(plain).duplicated(keep=False) & mask_of(pc.not_equal(plain, ids)))
 
 
 def keys(labels: pd.Series[Any] | pd.Index[Any]) -> NDArray[np.int64]:

@@ -107,7 +107,7 @@ def with_keys(columns: dict[str, pd.Series[Any]]) -> pd.DataFrame:
     """A frame of `columns`, in which the parts of a compound key have become one label."""
     for role in IDS:
         if parts := sorted(name for name in columns if keyed_role(name) == role != name):
-            columns = {role: compound([columns.pop(name) for name in parts]), **columns}
+            columns = {role: series_of(as_text(compound([columns.pop(name) for name in parts]))), **columns}
     return pd.DataFrame(columns, copy=False)
 
 
