@@ -29,7 +29,7 @@ from ope_datasets.strings import Text, is_text, mask_of, matches, series_of, tex
 Index = NDArray[np.intp]
 _WHOLE = "0|-?[1-9][0-9]{0,36}"
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
-_SLIPS = (
+_SLIPS = (  # the .0 of an id; then, in a tuple, spaces before and after a part, and the quotes of a number
     (rf"^({_WHOLE})\.0$", r"\1"),
     (r"(^\(|, )'\s+", r"\1'"),
     (r"\s+'(, |\)$)", r"'\1"),

@@ -138,7 +138,7 @@ class Table:
         return Numbers(values, float(min(low for low, _ in ends)), float(max(high for _, high in ends)))
 
     def with_numbers(self) -> pd.DataFrame:
-        """The frame with its numbers read from any text, so that a part of it needs the rest for no decimal mark."""
+        """The frame with its numbers read from any text. A few of its rows alone might not show the decimal mark."""
         names = (self.name(role) for role in NUMBERS if role in self)
         text = [name for name in names if name in self.frame and self.series(name).dtype.kind == "O"]
         return self.frame.assign(**{name: self.values(name) for name in text}) if text else self.frame
@@ -163,7 +163,7 @@ class Table:
     def codes(self, role: str, *, by_value: bool = True) -> NDArray[np.intp]:
         """The `labels` as 0, 1, 2, ... in order of appearance.
 
-        If `by_value`, 7 and "7" are one label, and labels that differ only by spaces are refused.
+        If `by_value`, 7 and "7" are one label, and one that looks like a slip for another is refused.
         """
         labels = self.labels(role)
         try:
