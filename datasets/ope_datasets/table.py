@@ -189,6 +189,12 @@ class Table:
     def starts(self) -> Starts:
         """Where the environment's Discrete spaces start, as the columns `obs_space` and `action_space` state it."""
         stated = {}
+        for role in ("obs", "action"):
+            if self.frame.attrs.get(f"{role}_start") and f"{role}_space" not in self:
+                raise LogError(
+                    f"The log's `attrs` say that {role!r} does not start at 0, but only its columns are read. "
+                    f"Add the column {role}_space, with the space as gymnasium prints it: 'Discrete(3, start=1)'."
+                )
         for role in Starts.COLUMNS & self.names.keys():
             codes, spaces = pd.factorize(self.series(self.name(role)).astype(str), use_na_sentinel=False)
             found = [Starts.of(**{role: str(space)}) for space in spaces]

@@ -3,6 +3,7 @@ import tempfile
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from engines.cases import FAULTS, OPTIONS, ORDERS, TABLE, assert_same, counted_from_one, refusal, scrambled
 from logs import about, coin_log, figures, with_lengths
@@ -153,7 +154,8 @@ def test_memory_is_bounded_and_nothing_is_left_on_disk(save, tmp_path, monkeypat
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < logs.memory_usage().sum() * 2 / 3  # pandas 2 copies each piece a few times more than pandas 3
+    share = 2 / 3 if pd.__version__.startswith("2.") else 1 / 2  # pandas 2 copies each piece a few more times
+    assert peak < logs.memory_usage().sum() * share
     assert not list(scratch.iterdir())
 
 
