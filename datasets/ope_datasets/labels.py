@@ -7,6 +7,7 @@ as a program would print it, so "007" and "7" are two labels, and so are "1.1" a
 from __future__ import annotations
 
 import re
+import threading
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
@@ -35,6 +36,8 @@ _SLIPS = (  # the .0 of an id; then, in a tuple, spaces before and after a part,
     (r"\s+'(, |\)$)", r"'\1"),
     (rf"'({_WHOLE})(?:\.0)?'(, |\)$)", r"\1\2"),
 )
+# pandas 2 fills an index's hash table on first use, and another thread would read it half filled.
+_LOOKING_UP = threading.RLock()
 _DATE = re.compile("[0-9]{4}-[0-9]{2}-[0-9]{2}.*")
 
 
@@ -155,7 +158,9 @@ class Labels:
     def __init__(self, labels: Any) -> None:
         index = labels if isinstance(labels, pd.Index) else pd.Index(labels)
         self.index = pd.Index(index.tolist()) if index.dtype.kind == "O" and index.nlevels == 1 else index
-        if self.index.has_duplicates or (self.index.dtype == object and self._has_twins()):
+        with _LOOKING_UP:
+            repeats = self.index.has_duplicates
+        if repeats or (self.index.dtype == object and self._has_twins()):
             twice = self.index[series_of(as_text(self.index.to_flat_index())).duplicated(keep=False).to_numpy()]
             raise ValueError(f"The policy has the label {twice.tolist()[0]!r} more than once. Keep one of them.")
 
@@ -169,14 +174,16 @@ class Labels:
         """The position of each label, or of each row of a tuple's parts; −1 for one that is not here."""
         values = np.asarray(values.to_frame() if isinstance(values, pd.MultiIndex) else values)
         parts = list(values.T) if values.ndim == 2 else [values]
-        if len(parts) != self.index.nlevels:
-            return np.full(len(values), -1)
+        with _LOOKING_UP:
+            return self._find(parts) if len(parts) == self.index.nlevels else np.full(len(values), -1)
+
+    def _find(self, parts: list[NDArray[Any]]) -> Index:
         if isinstance(self.index, pd.MultiIndex):
             levels, codes = self._levels
             found = [level.find(part) for level, part in zip(levels, parts, strict=True)]
             return codes.get_indexer(pd.MultiIndex.from_arrays(found))
         positions = self.index.get_indexer(pd.Index(parts[0]))
-        if (absent := positions < 0).any() and not self.index.dtype.kind == values.dtype.kind == "i":
+        if (absent := positions < 0).any() and not self.index.dtype.kind == parts[0].dtype.kind == "i":
             which, distinct = pd.factorize(parts[0][absent], use_na_sentinel=False)
             positions[absent] = np.array([self._by_value(label) for label in pd.Index(distinct)])[which]
         return np.asarray(positions)

@@ -77,7 +77,7 @@ class Folds:
     def __init__(self, episodes: Episodes, seed: int) -> None:
         self._folds = (episode_hashes(episodes, seed) % FOLDS).astype(np.intp)
         keys, self._firsts = np.unique(episodes.keys(), return_index=True)
-        self._keys, self._contents = pd.Index(keys), _contents(episodes)
+        self._keys, self._contents = Labels(keys), _contents(episodes)
         self._seed, self._kind = seed, _kind_of_log(episodes)
 
     def of_rows(self, episodes: Episodes) -> Index:
@@ -87,7 +87,7 @@ class Folds:
                 "One of `fit_behavior` and this call takes each row for an episode and the other does not, so the "
                 "rows' held-out fits cannot be found. Give both the same `columns`."
             )
-        known = self._keys.get_indexer(pd.Index(episodes.keys()))
+        known = self._keys.find(episodes.keys())
         fitted = self._firsts[known]
         folds = self._folds[fitted]
         if (known < 0).any():

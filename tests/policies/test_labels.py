@@ -1,7 +1,10 @@
 """Labels are matched by value, and keep their identity through every format and engine."""
 
+import pickle
+import sys
 import tempfile
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from pathlib import Path
 
@@ -20,6 +23,7 @@ from sklearn.linear_model import LogisticRegression
 import ope
 from ope.cli import main
 from ope.engines import opening
+from ope.models.labels import Vocabulary
 from ope_datasets.labels import Labels, keys
 
 ENDINGS = ["csv", "tsv.gz", "jsonl", "parquet", "feather"]
@@ -261,6 +265,10 @@ def test_a_recorder_notes_the_starts_and_logs_may_not_mix_them():
     env.step(2, prob=0.5)
     logs = env.to_frame()
     assert ope.evaluate(logs, [0.1, 0.9, 0])["is"].value == pytest.approx(1.8)
+    noted = logs.drop(columns="action_space")
+    noted.attrs["action_start"] = 1
+    with pytest.raises(ope.LogError, match="Add the column action_space"):
+        ope.evaluate(noted, [0.1, 0.9, 0])
     with pytest.raises(ope.LogError, match=r"'action_space'.*differs"):
         ope.evaluate(pd.concat([logs, logs.assign(episode=1, action_space=None)]), [0.1, 0.9, 0])
 
@@ -341,3 +349,18 @@ def test_renumbered_rows_keep_their_held_out_fits():
     logs["reward"], fit = logs["action"], ope.fit_behavior(logs, **BANDIT)
     renumbered = logs.sort_values("obs", ignore_index=True)
     assert value(renumbered, [0.1, 0.9], behavior=fit) == pytest.approx(value(logs, [0.1, 0.9], behavior=fit))
+
+
+def test_threads_may_look_labels_up_at_once():
+    """pandas 2 fills an index's hash table on first use, and a second thread would read it half filled."""
+    ids, pairs = np.arange(200_000)[::-1] * 3, np.array([[1, 1], [1, 2]])
+    before = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            for values in [ids] * 5 + [pairs] * 20:
+                vocabulary = pickle.loads(pickle.dumps(Vocabulary(values)))  # as a Dask worker has it
+                for found in pool.map(vocabulary.positions, [values] * 4):
+                    np.testing.assert_array_equal(vocabulary.values[found], values)
+    finally:
+        sys.setswitchinterval(before)
