@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import tempfile
 from contextlib import nullcontext
 from decimal import Decimal
 
@@ -13,7 +14,7 @@ from click.testing import CliRunner
 import ope
 from ope.cli import main
 from ope.engines import opening
-from ope_datasets.files import read_logs, write_logs
+from ope_datasets.files import paths, read_logs, write_logs
 from ope_datasets.schema import LogError
 
 LOG = pd.DataFrame({"episode": [0, 1], "step": 0, "reward": [1.0, 3.0], "behavior_prob": 0.5, "target_prob": 0.5})
@@ -308,3 +309,17 @@ def test_long_ids_are_never_rounded(tmp_path, ending):
 def test_a_partition_of_one_text_file(tmp_path):
     put(tmp_path / "day=1/obs=pixels/a.csv", LOG.assign(obs_0=0.5))
     assert list(read_logs(tmp_path))[-2:] == ["obs_0", "day"]
+
+
+def test_packed_files_are_unpacked_one_at_a_time(tmp_path, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    held, unpack = [], paths._unpack
+    monkeypatch.setattr(paths, "_unpack", lambda *both: held.append(len(list(scratch.iterdir()))) or unpack(*both))
+    for name, row in {"a": "1.200;1", "b": "3;0,5", "c": "4;1"}.items():
+        (tmp_path / f"{name}.csv.gz").write_bytes(gzip.compress(f"reward;old\n\n{row}\n".encode()))
+    assert read_logs(tmp_path / "*.gz", keep=["reward"])["reward"].tolist() == [1200, 3, 4]
+    assert max(held) == 1
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"reward;old\n\nlots;1\n"))
+    with pytest.raises(LogError, match=r"^[^:]*a.csv.gz: Line 3: column 'reward' holds 'lots'"):
+        read_logs(tmp_path / "*.gz")

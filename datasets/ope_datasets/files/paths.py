@@ -83,10 +83,15 @@ def _compression(file: Path) -> str | None:
     return next((name for signature, name in _PACKED.items() if head.startswith(signature)), None)
 
 
+def is_piped(file: Path) -> bool:
+    """Whether it can be read only once."""
+    return file == STDIN or not (file.is_file() or file.is_dir())
+
+
 @contextmanager
 def plain(file: Path) -> Iterator[Path]:
     """A file that can be read many times: itself, or a scratch copy of a pipe or of compressed content."""
-    piped = file == STDIN or not (file.is_file() or file.is_dir())
+    piped = is_piped(file)
     if not piped and (file.is_dir() or not _compression(file)):
         yield file
         return

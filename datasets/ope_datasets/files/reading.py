@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
@@ -16,10 +16,11 @@ from numpy.typing import ArrayLike
 from ope_datasets.files import arrow, delimited, excel, folders, json_lines, restarts, text
 from ope_datasets.files.frames import from_arrow
 from ope_datasets.files.names import Request
-from ope_datasets.files.paths import FORMATS, STDIN, SUFFIXES, format_of, is_rllibs, plain
+from ope_datasets.files.paths import FORMATS, STDIN, SUFFIXES, format_of, is_piped, is_rllibs, plain
 from ope_datasets.files.sheets import Sheet, frame_of, naming
 from ope_datasets.formats import minari, rllib, vowpal_wabbit
 from ope_datasets.schema import Columns, LogError
+from ope_datasets.strings import Text
 
 Bounds = tuple[ArrayLike, ArrayLike]
 
@@ -89,24 +90,32 @@ def _check_encoding(encoding: str | None) -> None:
 class _Source(NamedTuple):
     file: Path
     name: str
-    content: Path  # the file itself, or a scratch copy that can be read many times
+    path: Path  # the file itself, or a scratch copy of a pipe
     format: str
+
+    @contextmanager
+    def opened(self) -> Iterator[Path]:
+        """Its content, unpacked for as long as the block lasts."""
+        with naming(self.name), plain(self.path) as content:
+            if content.is_file() and not content.stat().st_size:
+                raise LogError("It is empty.")
+            yield content
 
 
 def _source(file: Path, format: str | None, scratch: ExitStack) -> _Source:
     name = "Standard input" if file == STDIN else str(file)
     with naming(name):
-        content = scratch.enter_context(plain(file))
-        if content.is_file() and not content.stat().st_size:
-            raise LogError("It is empty.")
-        return _Source(file, name, content, format or format_of(content))
+        path = scratch.enter_context(plain(file)) if is_piped(file) else file
+        return _Source(file, name, path, format or format_of(path))
 
 
 def _sheets(sources: list[_Source], request: Request, action_bounds: Bounds | None) -> list[Sheet]:
     """Those of the files that have rows."""
     first = sources[0]
-    with naming(first.name):
-        by_rllib = first.format == "rllib" or (first.format == "parquet" and is_rllibs(first.content, request.columns))
+    by_rllib = first.format == "rllib"
+    if first.format == "parquet":
+        with first.opened() as content:
+            by_rllib = is_rllibs(content, request.columns)
     if by_rllib:
         return [_rllib(sources, request, action_bounds)]
     if action_bounds is not None:
@@ -121,12 +130,25 @@ def _sheets(sources: list[_Source], request: Request, action_bounds: Bounds | No
 
 
 def _sheet(source: _Source, request: Request) -> Sheet:
-    with naming(source.name):
-        if source.format not in _READERS:
-            raise LogError("It is RLlib's, and the first file is not. Read them apart.")
-        sheet = _READERS[source.format](source.content, request)
-    sheet.file = source.name
-    return sheet
+    """Only its columns are kept. The rare look at the rest of the file, for a line or a decimal mark, reads it anew."""
+
+    @contextmanager
+    def read() -> Iterator[Sheet]:
+        with source.opened() as content:
+            if source.format not in _READERS:
+                raise LogError("It is RLlib's, and the first file is not. Read them apart.")
+            yield _READERS[source.format](content, request)
+
+    def line(row: int) -> int:
+        with read() as again:
+            return again.line(row)
+
+    def all_text() -> Mapping[str, Text]:
+        with read() as again:
+            return again.all_text()
+
+    with read() as sheet:
+        return replace(sheet, line=line, all_text=all_text, file=source.name)
 
 
 def _rllib(sources: list[_Source], request: Request, action_bounds: Bounds | None) -> Sheet:
@@ -134,10 +156,10 @@ def _rllib(sources: list[_Source], request: Request, action_bounds: Bounds | Non
     from pyarrow import parquet
 
     def rows(source: _Source) -> pd.DataFrame:
-        with naming(source.name):
-            if format_of(source.content) != "parquet":
-                return rllib.batch_rows(_records(source.content, request))
-            return from_arrow(parquet.ParquetFile(source.content).read())
+        with source.opened() as content:
+            if format_of(content) != "parquet":
+                return rllib.batch_rows(_records(content, request))
+            return from_arrow(parquet.ParquetFile(content).read())
 
     whole = rllib.joined((source.file, rows(source)) for source in sources)
     columns = {role: rllib.renamed(name) for role, name in request.columns.items()}

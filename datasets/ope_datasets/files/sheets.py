@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, partial
 from itertools import accumulate
 from typing import Any
@@ -34,7 +34,7 @@ class Sheet:
     choice: Choice
     line: Callable[[int], int] = lambda row: row + 1
     all_text: Callable[[], Mapping[str, Text]] = dict
-    file: str = field(default="", init=False)
+    file: str = ""
 
 
 def stored(table: pa.Table) -> dict[str, Any]:
