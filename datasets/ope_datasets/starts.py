@@ -7,9 +7,6 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from typing import ClassVar
-
-from ope_datasets.schema import SPACES
 
 _DISCRETE = re.compile(r"\bDiscrete\((\d*)(?:, )?(?:start=(-?\d+))?")
 
@@ -20,8 +17,6 @@ class Starts:
 
     obs: tuple[range, ...] = ()
     action: int = 0
-
-    COLUMNS: ClassVar = frozenset(SPACES)
 
     @classmethod
     def of(cls, obs_space: str = "", action_space: str = "") -> Starts:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ope_datasets import notation
 from ope_datasets.labels import are_slips, as_text, compound, factorized
-from ope_datasets.schema import FLAGS, NUMBERS, Columns, Header, LogError, Several, locate, missing_column
+from ope_datasets.schema import FLAGS, NUMBERS, SPACES, Columns, Header, LogError, Several, locate, missing_column
 from ope_datasets.starts import Starts
 from ope_datasets.strings import is_text, text_of
 from ope_datasets.threads import by_chunks
@@ -195,7 +195,7 @@ class Table:
                     f"The log's `attrs` say that {role!r} does not start at 0, but only its columns are read. "
                     f"Add the column {role}_space, with the space as gymnasium prints it: 'Discrete(3, start=1)'."
                 )
-        for role in Starts.COLUMNS & self.names.keys():
+        for role in self.names.keys() & SPACES:
             codes, spaces = pd.factorize(self.series(self.name(role)).astype(str), use_na_sentinel=False)
             found = [Starts.of(**{role: str(space)}) for space in spaces]
             if (differs := np.array([each != found[0] for each in found])[codes]).any():

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ope.arrays import Floats
 from ope.estimate import Finding
-from ope.models.labels import FOLDS, Folds, Vocabulary, check_folds, is_discrete, seed_of
+from ope.models.labels import FOLDS, Folds, Vocabulary, by_row, check_folds, is_discrete, seed_of
 from ope.models.learners import fitted, matrix
 from ope.policies import TabularPolicy
 from ope_datasets.checks import Episodes
@@ -70,7 +70,7 @@ class FittedBehavior:
     def __init__(self, table: Table, classifier: Any, seed: int, rival: FittedBehavior | None = None) -> None:
         obs, action, episodes = table.batch("obs"), table.batch("action"), Episodes(table)
         self._folds = Folds(episodes, seed)
-        fold = self._folds.of_rows(episodes)
+        fold = by_row(episodes, self._folds.by_episode)
         check_folds(fold)
         self._actions, self._floor = Vocabulary(action), 1 / (len(obs) + 1)
         self.actions, taken = self._actions.values, self._actions.positions(action)

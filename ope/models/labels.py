@@ -75,7 +75,7 @@ class Folds:
     """The fold of each episode of the log that was fitted, for whichever frame, file or part it turns up in."""
 
     def __init__(self, episodes: Episodes, seed: int) -> None:
-        self._folds = (episode_hashes(episodes, seed) % FOLDS).astype(np.intp)
+        self.by_episode = (episode_hashes(episodes, seed) % FOLDS).astype(np.intp)
         keys, self._firsts = np.unique(episodes.keys(), return_index=True)
         self._keys, self._contents = Labels(keys), _contents(episodes)
         self._seed, self._kind = seed, _kind_of_log(episodes)
@@ -89,16 +89,24 @@ class Folds:
             )
         known = self._keys.find(episodes.keys())
         fitted = self._firsts[known]
-        folds = self._folds[fitted]
+        folds = self.by_episode[fitted]
         if (known < 0).any():
             folds[known < 0] = (episode_hashes(episodes, self._seed) % FOLDS)[known < 0]
-        if len(episodes) == len(self._folds) and ((contents := _contents(episodes)) != self._contents[fitted]).any():
+        if (
+            len(episodes) == len(self.by_episode)
+            and ((contents := _contents(episodes)) != self._contents[fitted]).any()
+        ):
             ours, theirs = self._contents.argsort(), contents.argsort()
             if (self._contents[ours] == contents[theirs]).all():  # the same episodes, under other labels
-                folds[theirs] = self._folds[ours]
-        fold = np.empty(len(episodes.table.frame), np.intp)
-        fold[episodes.rows(np.arange(len(fold)))] = np.repeat(folds, np.diff(episodes.bounds))
-        return fold
+                folds[theirs] = self.by_episode[ours]
+        return by_row(episodes, folds)
+
+
+def by_row(episodes: Episodes, folds: Index) -> Index:
+    """Each episode's fold, for each of its rows."""
+    fold = np.empty(len(episodes.table.frame), np.intp)
+    fold[episodes.rows(np.arange(len(fold)))] = np.repeat(folds, np.diff(episodes.bounds))
+    return fold
 
 
 def _contents(episodes: Episodes) -> NDArray[np.uint64]:

@@ -76,7 +76,7 @@ def frame_of(sheets: Sequence[Sheet], *, partial_log: bool = False) -> pd.DataFr
     for sheet, constants in zip(sheets, read_constants([sheet.choice for sheet in sheets]), strict=True):
         sheet.columns |= {name: repeated(value, sheet.rows) for name, value in constants.items()}
     names = dict.fromkeys(name for sheet in sheets for name in sheet.columns)
-    return with_keys({name: _column(name, sheets, marks) for name in names})
+    return _with_keys({name: _column(name, sheets, marks) for name in names})
 
 
 def check_roles(files: Sequence[tuple[object, Iterable[str]]]) -> None:
@@ -103,7 +103,7 @@ def repeated(value: pd.Series[Any], rows: int) -> pd.Series[Any]:
     return pd.Series(value.array.take(np.zeros(rows, np.intp)), copy=False)
 
 
-def with_keys(columns: dict[str, pd.Series[Any]]) -> pd.DataFrame:
+def _with_keys(columns: dict[str, pd.Series[Any]]) -> pd.DataFrame:
     """A frame of `columns`, in which the parts of a compound key have become one label."""
     for role in IDS:
         if parts := sorted(name for name in columns if keyed_role(name) == role != name):

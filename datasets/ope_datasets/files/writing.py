@@ -96,7 +96,7 @@ def _for_text(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _would_change(name: str, labels: Text) -> bool:
     """Whether reading would make one label of two, or hand a policy the number 7 where it expects the text."""
-    if name in NEVER_TEXT or not len(labels):
+    if name in (*NEVER_TEXT, *IDS) or not len(labels):  # an id is read as a number only where that loses nothing
         return False
     try:  # a vector's feature is read as numbers wherever it can be
         read = Cells(f"{name}_0" if name in VECTOR_ROLES else name, guards.guard(labels)).values()
