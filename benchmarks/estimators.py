@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 import ope
-from ope.workflows.acting import behavior_and_target
+from ope.workflows.comparing.acting import behavior_and_target
 from ope_envs.linear_quadratic import LinearGaussian
 
 SHOWN = ["is", "pdis", "wis", "wpdis", "dm", "wdr", "best"]

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ope_datasets.checks import Episodes
 from ope_datasets.files import as_frame
-from ope_datasets.schema import Columns
-from ope_datasets.table import Table
+from ope_datasets.log.checks import Episodes
+from ope_datasets.log.schema import Columns
+from ope_datasets.log.table import Table
 
 
 def drop_unfinished(logs: Any, *, columns: Columns | None = None) -> pd.DataFrame:

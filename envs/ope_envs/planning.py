@@ -1,40 +1,13 @@
-"""Dynamic programming on a transition table."""
+"""A policy's exact value in a transition table, by dynamic programming."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from ope_envs.tabular import TabularEnv
 from ope_envs.toy import Array
-
-if TYPE_CHECKING:
-    from ope_envs.tabular import TabularEnv
-
-PLANNING_GAMMA = 0.99  # under 1, so that value iteration converges, and prefers the short way to a goal
-
-
-def optimal_q(env: TabularEnv, gamma: float = PLANNING_GAMMA) -> Array:
-    """Value iteration: Q(s, a) = Σ p · (r + γ max Q(s′, ·)), where an outcome that terminates has no future."""
-    if not 0 <= gamma < 1:
-        raise ValueError(f"Value iteration needs `gamma` from 0 to under 1, not {gamma}.")
-    q = rewards = (env.probs * env.rewards).sum(axis=2)
-    onward = gamma * env.probs * ~env.terminated
-    while True:
-        q, previous = rewards + (onward * q.max(axis=1)[env.next_states]).sum(axis=2), q
-        if not np.abs(q - previous).max() > 1e-12 * np.abs(q).max():
-            return np.asarray(q)
-
-
-def epsilon_greedy(env: TabularEnv, epsilon: float) -> Array:
-    """The table that is ε-greedy on the optimal action values.
-
-    States that look alike share one row, which is greedy on their summed values.
-    """
-    q = np.zeros((env.observations.max() + 1, env.actions))
-    np.add.at(q, env.observations, optimal_q(env))
-    best = np.isclose(q, q.max(axis=1, keepdims=True), rtol=1e-9, atol=0)
-    return np.asarray(epsilon / env.actions + (1 - epsilon) * best / best.sum(axis=1, keepdims=True))
 
 
 def policy_value(env: TabularEnv, table: Array, gamma: float, horizon: int | None) -> float:

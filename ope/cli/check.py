@@ -8,9 +8,9 @@ import click
 
 from ope.cli import options
 from ope.report.text import wrap
-from ope_datasets.checks import Log, problems
 from ope_datasets.files import read_logs
-from ope_datasets.schema import ROLES, LogError
+from ope_datasets.log.checks import Log, problems
+from ope_datasets.log.schema import ROLES, LogError
 
 
 @click.command("check")

@@ -12,12 +12,12 @@ import pandas as pd
 from tqdm import tqdm
 
 from ope.cli import environments, options
-from ope.targets import action_probabilities
-from ope.workflows.acting import behavior_and_target, fitted_to
+from ope.policies.given import action_probabilities
+from ope.workflows.comparing.acting import behavior_and_target, fitted_to
 from ope_datasets.atomic import replacing
-from ope_datasets.collection import collect, make
+from ope_datasets.collecting.collection import collect, make
 from ope_datasets.files import write_logs
-from ope_datasets.table import Table
+from ope_datasets.log.table import Table
 from ope_envs.exact import exact_value
 
 INTERRUPTED = 130

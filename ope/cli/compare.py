@@ -12,9 +12,9 @@ import pandas as pd
 from ope.cli import environments, options
 from ope.report.plots import new_axes
 from ope.report.report import strict
-from ope.workflows.compare import SIZES, Comparison, compare
+from ope.workflows.comparing.compare import SIZES, Comparison, compare
 from ope_datasets.atomic import replacing
-from ope_datasets.collection import make
+from ope_datasets.collecting.collection import make
 
 
 def _listed(*names: str, convert: Any = str, **settings: Any) -> Callable[[options.Command], options.Command]:

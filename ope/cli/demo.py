@@ -2,7 +2,7 @@
 
 import click
 
-from ope.evaluation import evaluate
+from ope.evaluation.evaluate import evaluate
 from ope.report.text import number, table, wrap
 from ope.workflows.samples import load_sample
 from ope_datasets.samples import NAMES

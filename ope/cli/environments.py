@@ -10,7 +10,7 @@ import click
 
 from ope.cli import options
 from ope.report.text import table
-from ope.workflows.acting import behavior_and_target, uniform
+from ope.workflows.comparing.acting import behavior_and_target, uniform
 from ope_envs import TIME_LIMITS, toys
 
 POLICY_FORMS = (

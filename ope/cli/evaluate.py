@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from ope.cli import options
-from ope.evaluation import evaluate
-from ope.settings import ESTIMATORS
+from ope.evaluation.evaluate import evaluate
+from ope.evaluation.settings import ESTIMATORS
 
 
 def _cap(text: str) -> float | str:

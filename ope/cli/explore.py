@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from ope.display import printable
-from ope.workflows.explore import explore
+from ope.workflows.planning.explore import explore
 
 
 @click.command("explore")

@@ -19,10 +19,10 @@ import pandas as pd
 
 import ope
 from ope.engines import on_cluster
-from ope.targets import Target
+from ope.policies.given import Target
 from ope_datasets.files import FORMATS, list_files
 from ope_datasets.files.paths import SUFFIXES, suffix
-from ope_datasets.schema import IDS, VECTOR_ROLES, Columns
+from ope_datasets.log.schema import IDS, VECTOR_ROLES, Columns
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from ope.cli import options
-from ope.settings import ESTIMATORS
-from ope.workflows.plan import plan
+from ope.evaluation.settings import ESTIMATORS
+from ope.workflows.planning.plan import plan
 
 
 @click.command("plan")

@@ -8,7 +8,7 @@ import click
 
 from ope.cli import options
 from ope.report import text
-from ope.workflows.rank import Ranking, rank
+from ope.workflows.deciding.rank import Ranking, rank
 
 
 def _candidates(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:

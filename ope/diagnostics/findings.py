@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from ope.diagnostics.pareto import safe_shape
 from ope.diagnostics.profile import Profile
 from ope.diagnostics.summary import Diagnostics
-from ope.estimate import Finding
-from ope.facts import Facts
-from ope.intervals import ENOUGH_ESS
-from ope_datasets.table import ROUNDING
+from ope.intervals.uncertainty import ENOUGH_ESS
+from ope.kernel.facts import Facts
+from ope.results import Finding
+from ope_datasets.log.table import ROUNDING
 
 
 def about_weights(figures: Diagnostics, profile: Profile, unit: str) -> Iterator[Finding]:

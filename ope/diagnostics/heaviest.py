@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ope.arrays import Floats, dot
-from ope.blocks import Block
 from ope.diagnostics.pareto import tail_length
-from ope_datasets.labels import keys
+from ope.kernel.arrays import Floats, dot
+from ope.kernel.blocks import Block
+from ope_datasets.log.labels import keys
 
 NAMED = 10  # heaviest episodes whose labels are kept
 _DECADES, _BINS_A_DECADE = 12, 8

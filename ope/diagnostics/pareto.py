@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ope.arrays import Floats
+from ope.kernel.arrays import Floats
 
 
 def tail_length(draws: int) -> int:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from ope.arrays import Floats, dot, extended, reciprocal
-from ope.intervals import Unseen
-from ope.passes import LOGGED, Key, Tally
+from ope.intervals.uncertainty import Unseen
+from ope.kernel.arrays import Floats, dot, extended, reciprocal
+from ope.kernel.passes import LOGGED, Key, Statistics
 
 CLEARLY_SHORT, CLEARLY_OVER = 3.0, 4.0  # standard errors, for a finding
 
@@ -17,16 +17,16 @@ class Profile:
     What `clipped` weights lack is no evidence of missing mass: the unclipped ones answer for that.
     """
 
-    def __init__(self, tally: Tally, key: Key, unsupported: Floats | None = None, clipped: bool = False) -> None:
-        sums, logged = tally.totals[key].sums, tally.totals[LOGGED].sums
+    def __init__(self, stats: Statistics, key: Key, unsupported: Floats | None = None, clipped: bool = False) -> None:
+        sums, logged = stats.totals[key].sums, stats.totals[LOGGED].sums
         self.top_share, self.alive = sums.top_share, sums.top_share > 0
-        self.mean_weight = np.exp(sums.log_total - tally.log_episodes)
+        self.mean_weight = np.exp(sums.log_total - stats.log_episodes)
 
         even = float(logged.concentration[0])
-        overlap = even if sums.mean_sample_weight is None else sums.mean_sample_weight / np.exp(tally.log_episodes)
+        overlap = even if sums.mean_sample_weight is None else sums.mean_sample_weight / np.exp(stats.log_episodes)
         variance = np.maximum(sums.concentration - 2 * overlap + even, 0.0)
-        if tally.by_cluster and variance[-1] > 1e-15:
-            variance *= max(tally.by_cluster[key][1] / variance[-1], 1.0)
+        if stats.by_cluster and variance[-1] > 1e-15:
+            variance *= max(stats.by_cluster[key][1] / variance[-1], 1.0)
         self.relative_error = np.sqrt(variance)
         # A shortfall starts to count at 2.5 standard errors and counts in full at 3.75, so a false alarm costs little.
         lacking = 1 - self.mean_weight
@@ -40,10 +40,10 @@ class Profile:
 
         # By cluster, the concentration is exact at the last step. Before it, clusters add what they are expected to.
         self.concentration = sums.concentration
-        self.logged_ess = tally.logged_ess
-        if tally.by_cluster:
+        self.logged_ess = stats.logged_ess
+        if stats.by_cluster:
             self.concentration = np.minimum(sums.concentration + (1 / self.logged_ess - even), 1.0) * self.alive
-            self.concentration[-1] = tally.by_cluster[key][0]
+            self.concentration[-1] = stats.by_cluster[key][0]
         self.ess = reciprocal(self.concentration)
 
     def effective_ess(self, stakes: Floats) -> float:

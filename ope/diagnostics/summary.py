@@ -11,16 +11,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ope.arrays import Floats
-from ope.blocks import Block
 from ope.diagnostics.heaviest import HISTOGRAM_EDGES, Heaviest, Largest, growth, histogram, log_weight_moments
 from ope.diagnostics.pareto import fit_tail, lattice_shape
 from ope.diagnostics.profile import Profile
 from ope.display import Column
-from ope.intervals import ENOUGH_ESS
-from ope.passes import LOGGED, Key, Sheet, Tally
-from ope.sums import ByStep
-from ope.weights import Weights
+from ope.intervals.uncertainty import ENOUGH_ESS
+from ope.kernel.arrays import Floats
+from ope.kernel.blocks import Block
+from ope.kernel.passes import LOGGED, Key, Statistics, Workings
+from ope.kernel.sums import ByStep
+from ope.kernel.weights import Weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,41 +84,41 @@ class Diagnostics:
         return figures | {"ess_by_step": self.ess_by_step.tolist(), "top_episodes": top}
 
 
-def take_notes(sheet: Sheet, block: Block, key: Key, weights: Weights, unsupported: Floats | None) -> None:
+def take_notes(workings: Workings, block: Block, key: Key, weights: Weights, unsupported: Floats | None) -> None:
     """Add what `diagnose` needs of a block, whose term `key` has `weights` times any sample weights."""
 
-    def finals(tally: Tally) -> tuple[Largest, Heaviest, Floats, NDArray[np.intp]]:
+    def finals(stats: Statistics) -> tuple[Largest, Heaviest, Floats, NDArray[np.intp]]:
         logs = weights.final.logs()[:, 0]
         counted = logs if block.sample_weights is None else logs + np.log(block.sample_weights)
-        tail = Largest.of(counted, tally.facts.episodes)
+        tail = Largest.of(counted, stats.facts.episodes)
         return tail, Heaviest.of(counted, tail, block), log_weight_moments(logs, block), histogram(logs)
 
-    def leaving(tally: Tally) -> ByStep:
+    def leaving(stats: Statistics) -> ByStep:
         """The chance of an unsupported action at each step, given none before: Σ share[t − 1] × unsupported[t]."""
         assert unsupported is not None
-        first = tally.totals[LOGGED].shares(block.logged)
-        before = np.hstack([first, tally.totals[key].shares(sheet.terms[key].weights)[:, :-1]])
+        first = stats.totals[LOGGED].shares(block.logged)
+        before = np.hstack([first, stats.totals[key].shares(workings.terms[key].weights)[:, :-1]])
         return ByStep(np.einsum("it,it->t", before, block.take(unsupported)))
 
-    sheet.notes[key[0], "finals"] = finals
+    workings.notes[key[0], "finals"] = finals
     if unsupported is not None:
-        sheet.notes[key[0], "leaving"] = leaving
+        workings.notes[key[0], "leaving"] = leaving
 
 
-def unsupported_by_step(tally: Tally, owner: Hashable) -> Floats | None:
+def unsupported_by_step(stats: Statistics, owner: Hashable) -> Floats | None:
     """The target's chance of having taken an unsupported action by each step: 1 − Π (1 − chance at that step)."""
-    leaving = tally.notes.get((owner, "leaving"))
+    leaving = stats.notes.get((owner, "leaving"))
     return None if leaving is None else 1 - np.cumprod(1 - np.minimum(leaving.sums, 1.0))
 
 
-def diagnose(tally: Tally, key: Key, profile: Profile) -> Diagnostics:
-    largest, heaviest, moments, counts = tally.notes[key[0], "finals"]
-    log_total = tally.totals[key].sums.log_total[-1]
-    tail, unsupported = largest.ascending(), unsupported_by_step(tally, key[0])
+def diagnose(stats: Statistics, key: Key, profile: Profile) -> Diagnostics:
+    largest, heaviest, moments, counts = stats.notes[key[0], "finals"]
+    log_total = stats.totals[key].sums.log_total[-1]
+    tail, unsupported = largest.ascending(), unsupported_by_step(stats, key[0])
     too_few = profile.ess < min(ENOUGH_ESS, profile.logged_ess / 2) * (1 - 1e-9)
     return Diagnostics(
-        episodes=tally.facts.episodes,
-        rows=tally.facts.rows,
+        episodes=stats.facts.episodes,
+        rows=stats.facts.rows,
         ess=float(profile.ess[-1]),
         ess_by_step=profile.ess,
         mean_weight=float(profile.mean_weight[-1]),

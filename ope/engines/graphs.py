@@ -17,12 +17,12 @@ from dask.base import get_scheduler
 from dask.dataframe import from_graph
 from dask.delayed import Delayed
 
+from ope.engines.boundaries import Boundary, Survey, by_piece, cut, find_boundaries, join
 from ope.engines.keys import Unit
 from ope.engines.parts import alone
-from ope.engines.seams import Seam, Survey, by_piece, cut, find_seams, join
-from ope.merging import Summary, merge_all
-from ope_datasets.checks import Log
-from ope_datasets.schema import VECTOR_ROLES, Columns, LogError
+from ope.kernel.merging import Summary, merge_all
+from ope_datasets.log.checks import Log
+from ope_datasets.log.schema import VECTOR_ROLES, Columns, LogError
 
 _FAN_IN = 8  # summaries merged by one task
 _KEY, _INDEX = "ope key", "ope index"
@@ -57,15 +57,15 @@ class OnDask:
         last = self.then("conclude", [(function, self.keys)])
         return Delayed(last.keys[0], last.graph).compute()  # type: ignore[no-any-return]
 
-    def seams(self, unit: Unit) -> list[Seam] | None:
-        return self.each("survey", partial(Survey.of, unit, len(self.keys))).conclude(find_seams)
+    def boundaries(self, unit: Unit) -> list[Boundary] | None:
+        return self.each("survey", partial(Survey.of, unit, len(self.keys))).conclude(find_boundaries)
 
-    def joined(self, unit: Unit, seams: list[Seam]) -> OnDask:
-        touching = by_piece(seams, len(self.keys))
+    def joined(self, unit: Unit, boundaries: list[Boundary]) -> OnDask:
+        touching = by_piece(boundaries, len(self.keys))
         cuts = self.then("cut", ((partial(cut, unit, own), key) for own, key in zip(touching, self.keys, strict=True)))
         places = [(piece, at) for piece, own in enumerate(touching) for at in range(len(own) + 1)]
         taken = cuts.then("take", ((itemgetter(at), cuts.keys[piece]) for piece, at in places))
-        groups: dict[tuple[int, bool], list[Hashable]] = {}  # by the last piece with rows of it, the seam first
+        groups: dict[tuple[int, bool], list[Hashable]] = {}  # by the last piece with rows of it, the boundary first
         for (piece, at), key in zip(places, taken.keys, strict=True):
             is_rest = at == len(touching[piece])
             groups.setdefault((piece if is_rest else touching[piece][at].last, is_rest), []).append(key)
@@ -92,18 +92,18 @@ def _keyed(unit: Unit, frame: pd.DataFrame) -> pd.DataFrame:
     return frame.assign(**{_KEY: unit.keys(frame)})
 
 
-def numbered(frame: Any, units: Sequence[Unit]) -> tuple[OnDask, dict[Unit, list[Seam] | None]]:
-    """A Dask frame's partitions indexed by position, and from the same pass the seams of its first unit.
+def numbered(frame: Any, units: Sequence[Unit]) -> tuple[OnDask, dict[Unit, list[Boundary] | None]]:
+    """A Dask frame's partitions indexed by position, and from the same pass the boundaries of its first unit.
 
     Its own index is set aside, for `checked` to restore, unless that starts again from 0 in every partition.
     """
     pieces = OnDask.of(frame)
     looks = pieces.each("survey", partial(_look, units[0] if units else None, len(pieces.keys)))
-    lengths, restarts, seams = looks.conclude(_conclusion)
+    lengths, restarts, boundaries = looks.conclude(_conclusion)
     starts = accumulate(lengths, initial=0)
     tasks = ((partial(_number, start, not restarts), key) for key, start in zip(pieces.keys, starts, strict=False))
     return replace(pieces.then("number", tasks), meta=_number(0, not restarts, pieces.meta)), dict.fromkeys(
-        units[:1], seams
+        units[:1], boundaries
     )
 
 
@@ -115,9 +115,9 @@ def _look(unit: Unit | None, pieces: int, frame: pd.DataFrame) -> tuple[int, boo
     )
 
 
-def _conclusion(looks: list[tuple[int, bool, Survey]]) -> tuple[Sequence[int], bool, list[Seam] | None]:
+def _conclusion(looks: list[tuple[int, bool, Survey]]) -> tuple[Sequence[int], bool, list[Boundary] | None]:
     lengths, restarts, surveys = zip(*looks, strict=True)
-    return lengths, all(restarts), find_seams(surveys)
+    return lengths, all(restarts), find_boundaries(surveys)
 
 
 def _number(start: int, keeps_index: bool, frame: pd.DataFrame) -> pd.DataFrame:

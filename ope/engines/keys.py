@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ope_datasets.labels import factorized, keys
+from ope_datasets.log.labels import factorized, keys
 
 Keys = NDArray[np.int64]
 

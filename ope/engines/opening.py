@@ -15,11 +15,11 @@ import pandas as pd
 from ope.engines.keys import units
 from ope.engines.memory import InMemory
 from ope.engines.parts import Parts, Pieces, gathered
-from ope.merging import Source
-from ope_datasets.checks import Log
+from ope.kernel.merging import Source
 from ope_datasets.extras import needs_extra
-from ope_datasets.schema import ROLES, Columns, Header, locate, role_of
-from ope_datasets.table import index_columns
+from ope_datasets.log.checks import Log
+from ope_datasets.log.schema import ROLES, Columns, Header, locate, role_of
+from ope_datasets.log.table import index_columns
 
 if TYPE_CHECKING:
     from ope.engines.parquet import ParquetLog

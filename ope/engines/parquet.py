@@ -12,8 +12,8 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
 
+from ope.engines.boundaries import Boundary, Survey, find_boundaries
 from ope.engines.keys import Unit
-from ope.engines.seams import Seam, Survey, find_seams
 from ope_datasets.files import arrow, folders, restarts
 from ope_datasets.files.names import Choice, Request, keyed_role
 from ope_datasets.files.sheets import (
@@ -26,9 +26,9 @@ from ope_datasets.files.sheets import (
     repeated,
     text_in,
 )
-from ope_datasets.labels import as_text
-from ope_datasets.schema import Columns
-from ope_datasets.strings import TEXT, series_of
+from ope_datasets.log.labels import as_text
+from ope_datasets.log.schema import Columns
+from ope_datasets.log.strings import TEXT, series_of
 
 PIECE_BYTES = 40 << 20  # of values once they are decoded; a piece may be half as large again
 _LEAST_ROW_BYTES = 40  # the workings on a row take room however few its columns
@@ -143,11 +143,13 @@ class ParquetLog:
     def size(self) -> int:
         return sum(stretch.size for stretch in self.stretches)
 
-    def known(self, *, by_stretch: bool) -> dict[Unit, list[Seam] | None]:
-        """The episodes' seams between pieces, or between stretches, if the statistics show that the labels ascend."""
+    def known(self, *, by_stretch: bool) -> dict[Unit, list[Boundary] | None]:
+        """The episodes' boundaries between pieces or stretches, if the statistics show that the labels ascend."""
         surveys = [each.episodes for each in self.stretches if each.episodes and (by_stretch or each.pieces == 1)]
         usable = len(surveys) == len(self.stretches) and not any("episode" in file.casts for file in self._files)
-        return {Unit(("episode",)): seams} if usable and (seams := find_seams(surveys)) is not None else {}
+        return (
+            {Unit(("episode",)): boundaries} if usable and (boundaries := find_boundaries(surveys)) is not None else {}
+        )
 
 
 def read(stretches: Iterable[Stretch], columns: list[str] | None = None) -> Iterator[pd.DataFrame]:

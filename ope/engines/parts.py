@@ -10,12 +10,12 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 import pandas as pd
 
+from ope.engines.boundaries import Boundary
 from ope.engines.keys import Unit
-from ope.engines.seams import Seam
-from ope.merging import Prepared, Source, Summary, merge
-from ope_datasets.checks import Episodes, Log
-from ope_datasets.schema import LogError
-from ope_datasets.table import Table
+from ope.kernel.merging import Prepared, Source, Summary, merge
+from ope_datasets.log.checks import Episodes, Log
+from ope_datasets.log.schema import LogError
+from ope_datasets.log.table import Table
 from ope_datasets.threads import one_thread
 
 Part = TypeVar("Part")
@@ -24,11 +24,11 @@ Part = TypeVar("Part")
 class Pieces(Protocol):
     """Frames that can be read again and again. Each row's index is its position in the whole log."""
 
-    def seams(self, unit: Unit) -> list[Seam] | None:
-        """`find_seams`, of a survey of every piece."""
+    def boundaries(self, unit: Unit) -> list[Boundary] | None:
+        """`find_boundaries`, of a survey of every piece."""
 
-    def joined(self, unit: Unit, seams: list[Seam]) -> Pieces:
-        """The same rows, with each seam as a piece of its own."""
+    def joined(self, unit: Unit, boundaries: list[Boundary]) -> Pieces:
+        """The same rows, with each boundary as a piece of its own."""
 
     def shuffled(self, unit: Unit) -> Pieces:
         """The same rows, dealt out by key."""
@@ -37,14 +37,14 @@ class Pieces(Protocol):
         """Summarize each piece, and merge the summaries in a tree."""
 
 
-def gathered(pieces: Pieces, units: list[Unit], known: dict[Unit, list[Seam] | None]) -> Pieces:
-    """Pieces that each hold whole `units`. Where the first unit's seams are `known`, that spares a pass."""
+def gathered(pieces: Pieces, units: list[Unit], known: dict[Unit, list[Boundary] | None]) -> Pieces:
+    """Pieces that each hold whole `units`. Where the first unit's boundaries are `known`, that spares a pass."""
     for unit in units:
-        seams = known[unit] if unit in known else pieces.seams(unit)
-        if seams is None:
+        boundaries = known[unit] if unit in known else pieces.boundaries(unit)
+        if boundaries is None:
             pieces = pieces.shuffled(unit)
-        elif seams:
-            pieces = pieces.joined(unit, seams)
+        elif boundaries:
+            pieces = pieces.joined(unit, boundaries)
     return pieces
 
 

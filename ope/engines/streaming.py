@@ -14,10 +14,10 @@ import pandas as pd
 import pyarrow as pa
 from tqdm.auto import tqdm
 
+from ope.engines.boundaries import Boundary, Survey, by_piece, cut, find_boundaries, join
 from ope.engines.keys import Unit
 from ope.engines.parts import alone
-from ope.engines.seams import Seam, Survey, by_piece, cut, find_seams, join
-from ope.merging import Summary, merge, merge_all
+from ope.kernel.merging import Summary, merge, merge_all
 from ope_datasets.files.frames import from_arrow
 
 _POSITION = "ope position"
@@ -33,22 +33,22 @@ class Streamed:
     piece_rows: int  # as many as are comfortable
     threads: int = 1  # pieces summarized at once
 
-    def seams(self, unit: Unit) -> list[Seam] | None:
-        return find_seams([Survey.of(unit, self.count, frame) for frame in self._pass("Indexing", unit.columns)])
+    def boundaries(self, unit: Unit) -> list[Boundary] | None:
+        return find_boundaries([Survey.of(unit, self.count, frame) for frame in self._pass("Indexing", unit.columns)])
 
-    def joined(self, unit: Unit, seams: list[Seam]) -> Streamed:
+    def joined(self, unit: Unit, boundaries: list[Boundary]) -> Streamed:
         def read(columns: list[str] | None) -> Iterator[pd.DataFrame]:
             waiting: dict[int, list[pd.DataFrame]] = defaultdict(list)
             frames = self.read(columns and [*columns, *unit.columns])
-            for piece, (frame, touching) in enumerate(zip(frames, by_piece(seams, self.count), strict=True)):
+            for piece, (frame, touching) in enumerate(zip(frames, by_piece(boundaries, self.count), strict=True)):
                 *strays, rest = cut(unit, touching, frame)
-                for seam, rows in zip(touching, strays, strict=True):
-                    waiting[seam.last].append(rows)
+                for boundary, rows in zip(touching, strays, strict=True):
+                    waiting[boundary.last].append(rows)
                 if piece in waiting:
                     yield join(waiting.pop(piece))
                 yield rest
 
-        return replace(self, read=read, count=self.count + len(seams))
+        return replace(self, read=read, count=self.count + len(boundaries))
 
     def shuffled(self, unit: Unit) -> Streamed:
         spill = _Spill(-(-self.rows // self.piece_rows))
@@ -68,7 +68,7 @@ class Streamed:
         return merge_all(levels)
 
     def _pass(self, purpose: str, columns: list[str] | None = None) -> Iterator[pd.DataFrame]:
-        """The frames, read ahead in another thread. Two wait at most, since every other one may be a small seam."""
+        """The frames, read ahead in another thread. Two wait at most, since every other one may be a small boundary."""
         frames = self.read(columns)
         bar = tqdm(desc=purpose, total=self.rows, unit="row", unit_scale=True, disable=None, leave=False, delay=1)
         with bar, ThreadPoolExecutor(1) as reader:

@@ -1,1 +1,1 @@
-"""Estimators: each names the terms that it needs of a block, and reads its results from their tally."""
+"""Estimators: each names the terms that it needs of a block, and reads its results from their stats."""

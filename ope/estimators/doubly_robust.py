@@ -9,15 +9,15 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from ope.arrays import Floats
-from ope.blocks import Block
-from ope.estimate import Finding
 from ope.estimators.importance import Weighted
-from ope.estimators.result import Result
-from ope.kernel import Term
-from ope.passes import Sheet, Tally
-from ope.sums import Extremes
-from ope.weights import Weights
+from ope.intervals.pairing import Result
+from ope.kernel.arrays import Floats
+from ope.kernel.blocks import Block
+from ope.kernel.influences import Term
+from ope.kernel.passes import Statistics, Workings
+from ope.kernel.sums import Extremes
+from ope.kernel.weights import Weights
+from ope.results import Finding
 
 
 def residuals(block: Block, q: Floats, v: Floats) -> Floats:
@@ -27,34 +27,36 @@ def residuals(block: Block, q: Floats, v: Floats) -> Floats:
     return delta
 
 
-def add_term(sheet: Sheet, owner: Hashable, weights: Weights, delta: Floats) -> None:
-    sheet.terms[owner, "residual"] = Term(weights, delta)
-    sheet.extremes[owner, "residual"] = Extremes.of(delta)
+def add_term(workings: Workings, owner: Hashable, weights: Weights, delta: Floats) -> None:
+    workings.terms[owner, "residual"] = Term(weights, delta)
+    workings.extremes[owner, "residual"] = Extremes.of(delta)
 
 
-def corrected(name: str, start: Result, correction: Result, tally: Tally) -> Result:
+def corrected(name: str, start: Result, correction: Result, stats: Statistics) -> Result:
     """The model's value plus a weighted sum of its residuals."""
     influence = start.influence + correction.influence
-    doubt = correction.doubt._replace(stderr=tally.stderr(influence), skewness=tally.skewness(influence))
-    return correction._replace(name=name, value=start.value + correction.value, influence=influence, doubt=doubt)
+    uncertainty = correction.uncertainty._replace(stderr=stats.stderr(influence), skewness=stats.skewness(influence))
+    return correction._replace(
+        name=name, value=start.value + correction.value, influence=influence, uncertainty=uncertainty
+    )
 
 
 def results(weighted: Weighted, start: Result) -> dict[str, Result]:
     """`start` is the mean of V[0], with the model taken as given."""
-    tally = weighted.tally
-    normalized = weighted.per_decision("", "residual", tally.extremes[weighted.owner, "residual"])
+    stats = weighted.stats
+    normalized = weighted.per_decision("", "residual", stats.extremes[weighted.owner, "residual"])
     if weighted.profile.lacks_mass:
         # Small residuals where the log has been say nothing of the model where it has not.
-        missing = normalized.doubt.missing.either(weighted.wpdis.doubt.missing)
-        normalized = normalized._replace(doubt=normalized.doubt._replace(missing=missing))
+        missing = normalized.uncertainty.missing.either(weighted.wpdis.uncertainty.missing)
+        normalized = normalized._replace(uncertainty=normalized.uncertainty._replace(missing=missing))
     plain = weighted.plain("", "residual", normalized)
-    return {"dr": corrected("dr", start, plain, tally), "wdr": corrected("wdr", start, normalized, tally)}
+    return {"dr": corrected("dr", start, plain, stats), "wdr": corrected("wdr", start, normalized, stats)}
 
 
 def inconsistency(weighted: Weighted, dr: Result) -> Finding | None:
     """dr − pdis is the mean of Σ γᵗ (w[t − 1] V − w[t] Q), which is 0 on average if V is the target's mean of Q."""
     pdis = weighted.plain("pdis", "decision", weighted.wpdis)
-    gap, error = dr.value - pdis.value, weighted.tally.stderr(dr.influence - pdis.influence)
+    gap, error = dr.value - pdis.value, weighted.stats.stderr(dr.influence - pdis.influence)
     if not abs(gap) > 4 * error + 1e-6 * (abs(dr.value) + abs(pdis.value)):
         return None
     return Finding(

@@ -15,19 +15,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ope.arrays import Floats, lookup, reciprocal
-from ope.blocks import Block, Layout
-from ope.estimate import Finding
-from ope.estimators import doubly_robust, ladder
+from ope.estimators import doubly_robust, n_step
 from ope.estimators.assisted import Assistant, Fill, Found
 from ope.estimators.importance import Weighted
-from ope.estimators.result import Result
-from ope.intervals import ENOUGH_ESS, Doubt, Shift
-from ope.kernel import Term
-from ope.models.counts import Cells, Coding, Counts
-from ope.models.tabular import Plan, TabularModel
-from ope.passes import LOGGED, Column, Sheet, Tally
-from ope.weighing import Weighing
+from ope.intervals.pairing import Result
+from ope.intervals.uncertainty import ENOUGH_ESS, Shift, Uncertainty
+from ope.kernel.arrays import Floats, lookup, reciprocal
+from ope.kernel.blocks import Block, Layout
+from ope.kernel.influences import Term
+from ope.kernel.passes import LOGGED, Column, Statistics, Workings
+from ope.kernel.ratios import Weighing
+from ope.models.tabular.counts import Cells, Coding, Counts
+from ope.models.tabular.dynamics import Plan, TabularModel
+from ope.results import Finding
 
 
 class Residuals(NamedTuple):
@@ -67,19 +67,19 @@ class Tabular(Assistant):
     def filler(self, layout: Layout) -> Fill:
         by_block = self.coding.cells(layout)
 
-        def fill(block: Block, sheet: Sheet, weighings: Mapping[Hashable, Weighing]) -> None:
+        def fill(block: Block, workings: Workings, weighings: Mapping[Hashable, Weighing]) -> None:
             at = by_block[block]
             errors, steps = self._residuals(block, at), np.arange(block.shape[1])
-            self._add(sheet, block, (self.name, "value"), self.plan.values[0].take(at.state[:, :1]), mean=True)
+            self._add(workings, block, (self.name, "value"), self.plan.values[0].take(at.state[:, :1]), mean=True)
             by_reward, by_move = (_at(self.model.target * reciprocal(n), at) for n in self._rows)
-            self._add(sheet, block, (self.name, "rewards"), by_reward * errors.pooled_reward)
-            self._add(sheet, block, (self.name, "moves"), by_move * errors.pooled_onward)
+            self._add(workings, block, (self.name, "rewards"), by_reward * errors.pooled_reward)
+            self._add(workings, block, (self.name, "moves"), by_move * errors.pooled_onward)
             if weighings:
                 q = lookup(self._held_out_q, (at.cell + at.half * self.model.target.size) * self.steps + steps)
                 v = lookup(self._held_out_v, (at.state + at.half * self.coding.states) * self.steps + steps)
-                self.add_values(block, sheet, weighings, block.blank(q), block.blank(v))
+                self.add_values(block, workings, weighings, block.blank(q), block.blank(v))
             for owner, weighing in weighings.items():
-                self._add_weighted(sheet, block, owner, weighing, at, errors)
+                self._add_weighted(workings, block, owner, weighing, at, errors)
 
         return fill
 
@@ -99,16 +99,16 @@ class Tabular(Assistant):
         return Residuals(reward, scale * onward, lookup(plan.occupancy, at.state) * reward, scale * pooled)
 
     def _add_weighted(
-        self, sheet: Sheet, block: Block, owner: Hashable, weighing: Weighing, at: Cells, errors: Residuals
+        self, workings: Workings, block: Block, owner: Hashable, weighing: Weighing, at: Cells, errors: Residuals
     ) -> None:
-        model, ratios = self.model, ladder.ratios_of(block, weighing)
+        model, ratios = self.model, n_step.ratios_of(block, weighing)
         # V(s) has already counted each row by its pull, so the correction counts it by the rest of its ratio.
         by_reward, by_move = (ratios - at.weight * _at(fit.pull, at) for fit in (model.rewards, model.moves))
         values = block.discounted(by_reward * errors.reward + by_move * errors.onward)
-        ladder.add_rungs(sheet, block, owner, weighing, ratios, values, self.steps)
+        n_step.add_rungs(workings, block, owner, weighing, ratios, values, self.steps)
         if owner == self.name:
-            ladder.add_test(
-                sheet, owner, ratios, at.weight * (errors.reward + errors.onward), model.rewards.spread / 50
+            n_step.add_test(
+                workings, owner, ratios, at.weight * (errors.reward + errors.onward), model.rewards.spread / 50
             )
 
         per_row, per_move = (lookup(reciprocal(n.sum(axis=1)), at.state) for n in self._rows)
@@ -116,43 +116,45 @@ class Tabular(Assistant):
         marginal = lookup(self.plan.occupancy, at.state) * per_row * at.live
         typical = self.plan.value / self.plan.occupancy.sum()  # a baseline, which does the work of normalizing
         earned = ratios * (at.reward - typical) - lookup(model.state_reward - typical, at.state)
-        self._add(sheet, block, (owner, "correction"), correction)
-        self._add(sheet, block, (owner, "marginal"), marginal * earned)
-        self._add(sheet, block, (owner, "mass"), marginal * ratios)
+        self._add(workings, block, (owner, "correction"), correction)
+        self._add(workings, block, (owner, "marginal"), marginal * earned)
+        self._add(workings, block, (owner, "mass"), marginal * ratios)
 
-    def _add(self, sheet: Sheet, block: Block, key: tuple[Hashable, str], cells: Floats, mean: bool = False) -> None:
+    def _add(
+        self, workings: Workings, block: Block, key: tuple[Hashable, str], cells: Floats, mean: bool = False
+    ) -> None:
         """A term whose estimate is the sum of `cells` over the log, or their mean over the episodes."""
         scale = 1 if mean else self.coding.facts.episodes
-        sheet.terms[key] = Term(block.logged, np.einsum("it->i", cells)[:, None] * scale)
+        workings.terms[key] = Term(block.logged, np.einsum("it->i", cells)[:, None] * scale)
 
     def columns(self, owners: list[Hashable]) -> list[Column]:
         wanted = [((self.name, term), False) for term in ("value", "rewards", "moves")]
         for owner in owners:
-            wanted += [((owner, "correction"), False), ((owner, "marginal"), False), *ladder.columns(owner, self.steps)]
+            wanted += [((owner, "correction"), False), ((owner, "marginal"), False), *n_step.columns(owner, self.steps)]
         return wanted + (super().columns(owners) if owners else [])
 
-    def _result(self, name: str, value: float, influence: Floats, tally: Tally) -> Result:
+    def _result(self, name: str, value: float, influence: Floats, stats: Statistics) -> Result:
         """Where the target takes an action that was never logged there, it could earn any logged return."""
-        facts, returns, plan = tally.facts, tally.extremes[LOGGED], self.plan
+        facts, returns, plan = stats.facts, stats.extremes[LOGGED], self.plan
         low, high, typical = returns.low_to_go[0], returns.high_to_go[0], plan.value / plan.occupancy.sum()
         unlogged = min(plan.unlogged, 1.0)
-        doubt = Doubt(
-            tally.stderr(influence),
+        uncertainty = Uncertainty(
+            stats.stderr(influence),
             facts.units,
-            tally.skewness(influence),
+            stats.skewness(influence),
             Shift(*(plan.top_share * abs(float(end - typical)) for end in (facts.lowest_reward, facts.highest_reward))),
             Shift(unlogged * max(float(value - low), 0.0), unlogged * max(float(high - value), 0.0)),
             bounded=facts.units > 1 and returns.spread,
             vouched=True,
         )
-        guessed = not doubt.bounded or facts.units < ENOUGH_ESS or plan.unlogged > 0.05 * plan.occupancy.sum()
-        return Result(name, value, influence, doubt, "biased", "unreliable" if guessed else "doubtful")
+        guessed = not uncertainty.bounded or facts.units < ENOUGH_ESS or plan.unlogged > 0.05 * plan.occupancy.sum()
+        return Result(name, value, influence, uncertainty, "biased", "unreliable" if guessed else "doubtful")
 
-    def direct(self, tally: Tally) -> Found:
+    def direct(self, stats: Statistics) -> Found:
         plan = self.plan
-        start, rewards, moves = (tally.influence((self.name, term)) for term in ("value", "rewards", "moves"))
+        start, rewards, moves = (stats.influence((self.name, term)) for term in ("value", "rewards", "moves"))
         # Logged cells get their own means back: shrinkage is then left only to fill the others.
-        dm = self._result("dm", plan.value + sum(plan.shrinkage), start + rewards + moves, tally)
+        dm = self._result("dm", plan.value + sum(plan.shrinkage), start + rewards + moves, stats)
         findings = []
         if (share := plan.unlogged / plan.occupancy.sum()) > 0.01:
             message = (
@@ -169,45 +171,48 @@ class Tabular(Assistant):
         return {"dm": dm}, findings
 
     def assisted(self, weighted: Weighted, direct: dict[str, Result]) -> Found:
-        tally, owner, plan = weighted.tally, weighted.owner, self.plan
-        start, moves = tally.influence((self.name, "value")), tally.influence((self.name, "moves"))
-        mass, marginal, correction = (tally.totals[owner, t].normalized for t in ("mass", "marginal", "correction"))
+        stats, owner, plan = weighted.stats, weighted.owner, self.plan
+        start, moves = stats.influence((self.name, "value")), stats.influence((self.name, "moves"))
+        mass, marginal, correction = (stats.totals[owner, t].normalized for t in ("mass", "marginal", "correction"))
         scale = float(plan.occupancy.sum()) / mass if mass > 0 else 0.0
-        results = direct | doubly_robust.results(weighted, self.start(tally))
+        results = direct | doubly_robust.results(weighted, self.start(stats))
         results["mis"] = self._result(
             "mis",
             plan.value + plan.shrinkage[1] + marginal,
-            start + moves + tally.influence((owner, "marginal")),
-            tally,
+            start + moves + stats.influence((owner, "marginal")),
+            stats,
         )
         results["mdr"] = mdr = self._result(
-            "mdr", plan.value + scale * correction, start + scale * tally.influence((owner, "correction")), tally
+            "mdr",
+            plan.value + scale * correction,
+            start + scale * stats.influence((owner, "correction")),
+            stats,
         )
 
-        score = ladder.hidden_state_score(tally, self.name)
+        score = n_step.hidden_state_score(stats, self.name)
         base = mdr._replace(value=plan.value, influence=start)
-        blend = ladder.climb(weighted, mdr, base, results["wdr"], trusted=score <= ladder.ALARM)
+        blend = n_step.climb(weighted, mdr, base, results["wdr"], trusted=score <= n_step.ALARM)
         if self.steps == 1:  # where plain sampling can beat any model of skewed rewards
-            blend = ladder.steadied(blend, weighted.plain("pdis", "decision", weighted.wpdis), tally)
+            blend = n_step.steadied(blend, weighted.plain("pdis", "decision", weighted.wpdis), stats)
         model = "a tabular model" + (" that remembers the previous action" if self.coding.remembers else "")
-        results["auto"] = ladder.explained(blend, model)
+        results["auto"] = n_step.explained(blend, model)
 
-        findings = [finding for finding in [ladder.disagreement(mdr, results["wdr"], tally)] if finding]
-        if score > ladder.ALARM or self.coding.remembers:
+        findings = [finding for finding in [n_step.disagreement(mdr, results["wdr"], stats)] if finding]
+        if score > n_step.ALARM or self.coding.remembers:
             cure = (
-                f" by {score:.1f} standard errors" if score > ladder.ALARM else ", so the model remembers the last one"
+                f" by {score:.1f} standard errors" if score > n_step.ALARM else ", so the model remembers the last one"
             )
             message = f"Given `obs`, outcomes still depend on earlier actions{cure}. Add what is missing to `obs`."
             findings.append(Finding("hidden_state", message))
-        if score > ladder.ALARM or any(finding.code == "estimators_disagree" for finding in findings):
+        if score > n_step.ALARM or any(finding.code == "estimators_disagree" for finding in findings):
             results |= {name: results[name].at_best(verdict="unreliable") for name in ("dm", "mis", "mdr")}
         return results, findings
 
-    def refined(self, tally: Tally) -> Assistant | None:
-        tested = (self.name, "test") in tally.notes
+    def refined(self, stats: Statistics) -> Assistant | None:
+        tested = (self.name, "test") in stats.notes
         return (
             self._extend()
-            if self._extend and tested and ladder.hidden_state_score(tally, self.name) > ladder.ALARM
+            if self._extend and tested and n_step.hidden_state_score(stats, self.name) > n_step.ALARM
             else None
         )
 

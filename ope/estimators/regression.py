@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from ope.blocks import Block, Layout
-from ope.estimate import Finding
-from ope.estimators import doubly_robust, ladder
+from ope.estimators import doubly_robust, n_step
 from ope.estimators.assisted import Assistant, Fill, Found
 from ope.estimators.importance import Weighted
-from ope.estimators.result import Result
-from ope.facts import shows_time_limit
-from ope.intervals import student_quantile
-from ope.models.fitted_q import with_features, with_regressor
+from ope.intervals.pairing import Result
+from ope.intervals.uncertainty import student_quantile
+from ope.kernel.blocks import Block, Layout
+from ope.kernel.facts import shows_time_limit
+from ope.kernel.passes import LOGGED, Column, Statistics, Workings
+from ope.kernel.ratios import Weighing
+from ope.models.fitted_q.regression import with_features, with_regressor
+from ope.models.fitted_q.transitions import Transitions
 from ope.models.labels import FOLDS
-from ope.models.transitions import Transitions
-from ope.passes import LOGGED, Column, Sheet, Tally
-from ope.weighing import Weighing
-from ope_datasets.checks import Log
+from ope.results import Finding
+from ope_datasets.log.checks import Log
 
 
 class FittedQ(Assistant):
@@ -56,34 +56,34 @@ class FittedQ(Assistant):
         )
 
     def filler(self, layout: Layout) -> Fill:
-        def fill(block: Block, sheet: Sheet, weighings: Mapping[Hashable, Weighing]) -> None:
-            delta = self.add_values(block, sheet, weighings, block.take(self._q), block.take(self._v))
+        def fill(block: Block, workings: Workings, weighings: Mapping[Hashable, Weighing]) -> None:
+            delta = self.add_values(block, workings, weighings, block.take(self._q), block.take(self._v))
             for owner, weighing in weighings.items():
-                ratios = ladder.ratios_of(block, weighing)
-                ladder.add_rungs(sheet, block, owner, weighing, ratios, ratios * delta, self.steps)
+                ratios = n_step.ratios_of(block, weighing)
+                n_step.add_rungs(workings, block, owner, weighing, ratios, ratios * delta, self.steps)
 
         return fill
 
     def columns(self, owners: list[Hashable]) -> list[Column]:
-        return super().columns(owners) + [column for owner in owners for column in ladder.columns(owner, self.steps)]
+        return super().columns(owners) + [column for owner in owners for column in n_step.columns(owner, self.steps)]
 
-    def direct(self, tally: Tally) -> Found:
-        start = self.start(tally)
-        doubt = start.doubt._replace(
-            stderr=math.hypot(start.doubt.stderr, self.fit_error),
+    def direct(self, stats: Statistics) -> Found:
+        start = self.start(stats)
+        uncertainty = start.uncertainty._replace(
+            stderr=math.hypot(start.uncertainty.stderr, self.fit_error),
             unpaired=self.fit_error,
-            bounded=start.doubt.bounded and tally.extremes[LOGGED].spread,
+            bounded=start.uncertainty.bounded and stats.extremes[LOGGED].spread,
         )
-        dm = start._replace(doubt=doubt).at_best("biased", "unreliable" if self.diverged else "doubtful")
+        dm = start._replace(uncertainty=uncertainty).at_best("biased", "unreliable" if self.diverged else "doubtful")
         return {"dm": dm}, [self.convergence]
 
     def assisted(self, weighted: Weighted, direct: dict[str, Result]) -> Found:
-        dm, results = direct["dm"], doubly_robust.results(weighted, self.start(weighted.tally))
+        dm, results = direct["dm"], doubly_robust.results(weighted, self.start(weighted.stats))
         if self.diverged:
             best = weighted.best()
             return results | {"auto": best.renamed("auto", f"It is {best.name}: the fitted model diverged.")}, []
-        blend = ladder.climb(weighted, dm, dm, results["wdr"], trusted=False)  # a regression is never quite right
-        finding = ladder.disagreement(dm, results["wdr"], weighted.tally)
+        blend = n_step.climb(weighted, dm, dm, results["wdr"], trusted=False)  # a regression is never quite right
+        finding = n_step.disagreement(dm, results["wdr"], weighted.stats)
         if finding:
             results["dm"] = dm.at_best(verdict="unreliable")
-        return results | {"auto": ladder.explained(blend, "fitted Q evaluation")}, [finding] if finding else []
+        return results | {"auto": n_step.explained(blend, "fitted Q evaluation")}, [finding] if finding else []

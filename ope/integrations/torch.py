@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ope.policies import Gaussian
 from ope.policies.discrete import DiscretePolicy
-from ope.policies.protocol import Floats, Seed
+from ope.types import Floats, Seed
 from ope_datasets.extras import needs_extra
 
 with needs_extra("torch"):

@@ -11,16 +11,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from ope.arrays import Floats
-from ope.estimate import Finding
+from ope.kernel.arrays import Floats
 from ope.models.labels import FOLDS, Folds, Vocabulary, by_row, check_folds, is_discrete, seed_of
 from ope.models.learners import fitted, matrix
 from ope.policies import TabularPolicy
-from ope_datasets.checks import Episodes
+from ope.results import Finding
 from ope_datasets.extras import needs_extra
-from ope_datasets.ordering import Index
-from ope_datasets.schema import Columns, LogError
-from ope_datasets.table import Table
+from ope_datasets.log.checks import Episodes
+from ope_datasets.log.ordering import Index
+from ope_datasets.log.schema import Columns, LogError
+from ope_datasets.log.table import Table
 
 Predictor = Callable[[NDArray[Any]], Floats]
 """From a batch of observations to each action's probability."""

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ope_datasets.checks import Episodes
-from ope_datasets.labels import Labels
-from ope_datasets.ordering import Index
-from ope_datasets.schema import LogError
+from ope_datasets.log.checks import Episodes
+from ope_datasets.log.labels import Labels
+from ope_datasets.log.ordering import Index
+from ope_datasets.log.schema import LogError
 
 FOLDS = 5
 

@@ -3,6 +3,6 @@
 from ope.policies.continuous import Deterministic, Gaussian
 from ope.policies.discrete import EpsilonGreedy, Softmax, TabularPolicy
 from ope.policies.mixture import Mixture
-from ope.policies.protocol import Policy
+from ope.types import Policy
 
 __all__ = ["Deterministic", "EpsilonGreedy", "Gaussian", "Mixture", "Policy", "Softmax", "TabularPolicy"]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ope.policies.protocol import Floats, PerObservation, Seed
+from ope.types import Floats, PerObservation, Seed
 
 ROUNDING = 2.0**-22  # a few float32 steps: an action stored this close to a bound, relative to its size, was at it
 SATURATION = 1e-6  # tanh values this close to ±1 no longer tell which draw they came from

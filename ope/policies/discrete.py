@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from ope.policies.protocol import Floats, PerObservation, Seed
-from ope_datasets.labels import Labels
-from ope_datasets.schema import LogError
+from ope.types import Floats, PerObservation, Seed
+from ope_datasets.log.labels import Labels
+from ope_datasets.log.schema import LogError
 
 SUM_TOLERANCE = 1e-5  # above the rounding of a float32 softmax
 

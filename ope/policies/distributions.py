@@ -10,8 +10,8 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from ope.policies.discrete import DiscretePolicy, TabularPolicy, action_columns
-from ope.policies.protocol import Floats
-from ope_datasets.labels import Labels
+from ope.types import Floats
+from ope_datasets.log.labels import Labels
 
 BATCH_ROWS = 1 << 14  # the most rows that a policy is given at once
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ope.policies.discrete import SUM_TOLERANCE, TabularPolicy
 from ope.policies.distributions import distribution
-from ope.policies.protocol import Floats, Policy, Seed
+from ope.types import Floats, Policy, Seed
 
 
 class Mixture:

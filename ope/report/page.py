@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from ope.display import printable
-from ope.estimate import Estimate
 from ope.report import plots, text
+from ope.results import Estimate
 from ope.version import __version__
 from ope_datasets.atomic import replacing
 from ope_datasets.extras import needs_extra

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ope.intervals import ENOUGH_ESS
+from ope.intervals.uncertainty import ENOUGH_ESS
 from ope_datasets.extras import needs_extra
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ from typing import Any
 import pandas as pd
 
 from ope.diagnostics.summary import Diagnostics
-from ope.estimate import Estimate, Finding
-from ope.facts import Facts
+from ope.kernel.facts import Facts
+from ope.results import Estimate, Finding
 from ope.version import __version__
 
 FORMAT_VERSION = 1

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from ope.display import printable
-from ope.estimate import Estimate, Finding
+from ope.results import Estimate, Finding
 
 if TYPE_CHECKING:
     from ope.report.report import Report

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ope.arrays import Floats
-from ope.policies.protocol import Seed
+from ope.kernel.arrays import Floats
+from ope.kernel.weights import Weights
 from ope.sampling.inputs import as_values
 from ope.sampling.proposals import Blend, check_alike, log_density, shift_mean
 from ope.sampling.samples import Sample, draw, weighed_points
-from ope.weights import Weights
+from ope.types import Seed
 from ope_datasets.arguments import check_count
 
 ROUNDS = 20  # which together may use half of the draws

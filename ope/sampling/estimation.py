@@ -11,22 +11,22 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ope.analysis import Analysis
-from ope.arrays import Floats, dot, log
 from ope.diagnostics.heaviest import Largest
 from ope.diagnostics.summary import Diagnostics
-from ope.estimate import Estimate, Finding, ReliabilityWarning, Verdict
-from ope.estimators.result import Result, worst
-from ope.estimators.taming import automatic_cap
-from ope.intervals import ENOUGH_ESS, Shift
+from ope.estimators.clipping import automatic_cap
+from ope.evaluation.evaluation import Evaluation
+from ope.evaluation.evaluator import Evaluator
+from ope.evaluation.settings import Settings
+from ope.intervals.pairing import Result, worst
+from ope.intervals.uncertainty import ENOUGH_ESS, Shift
+from ope.kernel.arrays import Floats, dot, log
+from ope.kernel.weights import Weights
 from ope.report import text
+from ope.results import Estimate, Finding, ReliabilityWarning, Verdict
 from ope.sampling.findings import about_sample
 from ope.sampling.inputs import aligned, as_log_weights, as_values
 from ope.sampling.products import Products
-from ope.settings import Settings
-from ope.study import Study
-from ope.weights import Weights
-from ope_datasets.table import ROUNDING
+from ope_datasets.log.table import ROUNDING
 
 _CEILINGS: dict[str, Verdict] = {"missing_support": "doubtful", "heavy_tail": "doubtful", "excess_mass": "unreliable"}
 
@@ -136,21 +136,21 @@ def _functions(values: Any, log_weights: Any) -> tuple[list[Any] | None, list[An
     return keys, aligned(named, log_weights, "log_weights")
 
 
-def _analysis(values: Floats, log_weights: Floats, settings: Settings) -> Analysis:
+def _analysis(values: Floats, log_weights: Floats, settings: Settings) -> Evaluation:
     # Only the difference counts, but a behavior log-probability of 0 would claim that no other draw was possible.
     columns = {"reward": values, "target_logprob": log_weights - 1, "behavior_logprob": np.full(len(values), -1.0)}
-    return Study(pd.DataFrame(columns, copy=False), settings, [None]).run({"target": None})["target"]
+    return Evaluator(pd.DataFrame(columns, copy=False), settings, [None]).run({"target": None})["target"]
 
 
 def _judged(
     values: Floats, log_weights: Floats, settings: Settings, covered: bool, unsupported: float
 ) -> SampleEstimate:
     """The evaluation's own result, held also to what weight × value and the two distributions show."""
-    analysis = _analysis(values, log_weights, settings)
-    (result,) = analysis.results.values()
+    evaluation = _analysis(values, log_weights, settings)
+    (result,) = evaluation.results.values()
     centre = result.value if result.name == "wis" and math.isfinite(result.value) else 0.0
     products = Products.of(values - centre, log_weights)
-    codes, unit = {finding.code for finding in analysis.findings}, 1.0
+    codes, unit = {finding.code for finding in evaluation.findings}, 1.0
     if covered:
         codes &= {"excess_mass", "clipped"}
         result = _mean_product(products, log_weights, settings)
@@ -159,16 +159,16 @@ def _judged(
         codes = codes - {"missing_mass", "unseen_episodes"} | {"missing_support"}
         low, high = settings.reward_range or (float(values.min()), float(values.max()))
         gap = Shift(unsupported * max(centre - low, 0.0), unsupported * max(high - centre, 0.0))
-        result = _doubting(result, missing=result.doubt.missing.either(gap)).at_best("biased")
+        result = _doubting(result, missing=result.uncertainty.missing.either(gap)).at_best("biased")
 
-    if not (result.anchor or result).doubt.bounded:
+    if not (result.anchor or result).uncertainty.bounded:
         codes.add("no_spread")
-    elif not covered and settings.reward_range is None and _runs_away(values, log_weights, analysis.diagnostics):
+    elif not covered and settings.reward_range is None and _runs_away(values, log_weights, evaluation.diagnostics):
         codes.add("unbounded")
         result = _doubting(result, bounded=False)
     if products.ess < ENOUGH_ESS * (1 - 1e-9):
         codes |= set() if codes & {"no_spread", "missing_support"} else {"low_ess"}  # more draws are not their cure
-        result = _doubting(result, ess=min(result.doubt.ess, products.ess))
+        result = _doubting(result, ess=min(result.uncertainty.ess, products.ess))
     if products.heavy_tail:
         codes.add("heavy_tail")
     result = result.at_best(verdict=worst("reliable", *(_CEILINGS[code] for code in codes & _CEILINGS.keys())))
@@ -179,7 +179,7 @@ def _judged(
 
     found = result.estimate(settings.confidence_level)
     found = replace(found, **{field: getattr(found, field) * unit for field in ("value", "stderr", "low", "high")})
-    diagnostics = replace(analysis.diagnostics, unsupported_mass=unsupported)
+    diagnostics = replace(evaluation.diagnostics, unsupported_mass=unsupported)
     return SampleEstimate(
         **vars(found),
         diagnostics=diagnostics,
@@ -191,7 +191,7 @@ def _judged(
 
 
 def _doubting(result: Result, **changes: Any) -> Result:
-    return result._replace(doubt=result.doubt._replace(**changes))
+    return result._replace(uncertainty=result.uncertainty._replace(**changes))
 
 
 def _runs_away(values: Floats, log_weights: Floats, diagnostics: Diagnostics) -> bool:

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator
 
 from ope.diagnostics.findings import percent
 from ope.diagnostics.summary import Diagnostics
-from ope.estimate import Finding
-from ope.intervals import ENOUGH_ESS
+from ope.intervals.uncertainty import ENOUGH_ESS
+from ope.results import Finding
 from ope.sampling.products import Products
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ope.arrays import Floats
-from ope_datasets.table import FINITE, RULES, Rule
+from ope.kernel.arrays import Floats
+from ope_datasets.log.table import FINITE, RULES, Rule
 
 
 def aligned(given: Mapping[str, Any], leader: Any, leader_name: str) -> list[Any]:

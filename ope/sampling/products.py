@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ope.arrays import Floats, dot, log
 from ope.diagnostics.heaviest import Largest
 from ope.diagnostics.pareto import fit_tail, safe_shape
-from ope.weights import Weights
+from ope.kernel.arrays import Floats, dot, log
+from ope.kernel.weights import Weights
 
 
 class Products(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ope.arrays import Floats
+from ope.kernel.arrays import Floats
 from ope.sampling.inputs import aligned
 
 

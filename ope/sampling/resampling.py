@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ope.policies.protocol import Seed
+from ope.kernel.weights import Weights
 from ope.sampling.inputs import as_log_weights
-from ope.weights import Weights
+from ope.types import Seed
 from ope_datasets.arguments import check_count
 
 

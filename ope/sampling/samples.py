@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ope.arrays import Floats
-from ope.policies.protocol import Seed
+from ope.kernel.arrays import Floats
 from ope.sampling.estimation import estimate
 from ope.sampling.inputs import as_log_weights
 from ope.sampling.proposals import check_alike, is_discrete, log_density, points_from
+from ope.types import Seed
 from ope_datasets.arguments import check_count
 
 PROBES = 10_000  # points of the target at which the proposal's support is tested

@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ope.analysis import Analysis
-from ope.arrays import Floats
-from ope.blocks import Block
-from ope.candidate import Logged
-from ope.estimate import Finding, ReliabilityWarning, Verdict
-from ope.settings import Settings
-from ope.study import Study
-from ope.targets import Target, action_probabilities
-from ope.weighing import Weighing
-from ope.weights import Weights
+from ope.evaluation.candidate import Logged
+from ope.evaluation.evaluation import Evaluation
+from ope.evaluation.evaluator import Evaluator
+from ope.evaluation.settings import Settings
+from ope.kernel.arrays import Floats
+from ope.kernel.blocks import Block
+from ope.kernel.ratios import Weighing
+from ope.kernel.weights import Weights
+from ope.policies.given import Target, action_probabilities
+from ope.results import Finding, ReliabilityWarning, Verdict
 
 Measure = Callable[[Block, Weighing], NDArray[Any]]
 """One value for each episode of a block."""
@@ -44,7 +44,7 @@ class Episodes(NamedTuple):
         return values if self.clusters is None else np.asarray(np.bincount(self.clusters, values), dtype=float)
 
 
-def weigh_episodes(study: Study, target: Target, **extras: Measure) -> Episodes:
+def weigh_episodes(evaluator: Evaluator, target: Target, **extras: Measure) -> Episodes:
     """One pass over the log. `labels=labels`, say, adds `extras["labels"]`."""
     measures: dict[str, Measure] = {
         "log_weights": lambda block, weighing: weighing.weights(block).final.logs()[:, 0],
@@ -62,7 +62,7 @@ def weigh_episodes(study: Study, target: Target, **extras: Measure) -> Episodes:
         counts = np.ones(len(log)) if log.sample_weights is None else log.sample_weights
         return [found | {"sample_weights": counts, "clusters": log.clusters}]
 
-    parts = study.source.reduce(measured)
+    parts = evaluator.source.reduce(measured)
     columns = {name: np.concatenate([part[name] for part in parts]) for name in [*measures, "sample_weights"]}
     clusters = _renumbered([part["clusters"] for part in parts])
     return Episodes(
@@ -80,13 +80,15 @@ def labels(block: Block, _: Weighing) -> NDArray[Any]:
     return block.labels(np.arange(block.shape[0]))
 
 
-def plain_study(logs: Any, target: Target, options: dict[str, Any], estimator: str = "wis") -> tuple[Study, Analysis]:
+def unclipped_evaluation(
+    logs: Any, target: Target, options: dict[str, Any], estimator: str = "wis"
+) -> tuple[Evaluator, Evaluation]:
     """A log opened for a question about its unclipped weights, and what `evaluate` finds wrong with those."""
     for name in ("clip", "clip_ratio", "model", "estimators"):
         if options.get(name) is not None:
             raise ValueError(f"`{name}` does not apply here, where the weights are used as they are: leave it out.")
-    study = Study(logs, replace(Settings(**options), estimators=(estimator,)), [target])
-    return study, study.run({"target": target})["target"]
+    evaluator = Evaluator(logs, replace(Settings(**options), estimators=(estimator,)), [target])
+    return evaluator, evaluator.run({"target": target})["target"]
 
 
 def warn_if_unreliable(what: str, verdict: Verdict, findings: list[Finding]) -> None:

@@ -9,7 +9,7 @@ from engines.cases import FAULTS, OPTIONS, ORDERS, TABLE, assert_same, counted_f
 from logs import about, coin_log, figures, with_lengths
 
 import ope
-from ope.engines import opening, parquet, seams, streaming
+from ope.engines import boundaries, opening, parquet, streaming
 
 pytestmark = pytest.mark.usefixtures("small_pieces")
 
@@ -49,7 +49,7 @@ def test_an_episode_may_span_many_pieces(save, shuffles):
 
 
 def test_labels_too_many_to_compare_are_spilled(walk, save, shuffles, monkeypatch):
-    monkeypatch.setattr(seams, "MOST_KEYS", 10)
+    monkeypatch.setattr(boundaries, "MOST_KEYS", 10)
     logs = ORDERS["text labels"](walk)
     assert_same(ope.evaluate(save(logs)), ope.evaluate(logs))
     assert shuffles == ["episode"]
@@ -146,7 +146,7 @@ def test_memory_is_bounded_and_nothing_is_left_on_disk(save, tmp_path, monkeypat
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     monkeypatch.setattr(parquet, "PIECE_BYTES", 800_000)
-    monkeypatch.setattr(seams, "MOST_KEYS", 10_000)
+    monkeypatch.setattr(boundaries, "MOST_KEYS", 10_000)
     monkeypatch.setattr("ope_datasets.threads._keep_freed_memory", lambda: None)
     tracemalloc.start()
     try:

@@ -24,7 +24,7 @@ import ope
 from ope.cli import main
 from ope.engines import opening
 from ope.models.labels import Vocabulary
-from ope_datasets.labels import Labels, keys
+from ope_datasets.log.labels import Labels, keys
 
 ENDINGS = ["csv", "tsv.gz", "jsonl", "parquet", "feather"]
 BANDIT = {"columns": {"episode": None}}

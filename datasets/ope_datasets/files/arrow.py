@@ -11,7 +11,7 @@ import pyarrow as pa
 from ope_datasets.files import limits
 from ope_datasets.files.names import Choice, Request
 from ope_datasets.files.sheets import Sheet, stored, text_in
-from ope_datasets.strings import Text
+from ope_datasets.log.strings import Text
 
 
 def choose(schema: pa.Schema, request: Request) -> Choice:

@@ -14,12 +14,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ope_datasets import notation
 from ope_datasets.files import guards, times
 from ope_datasets.files.names import is_id
-from ope_datasets.ordering import SERIAL_DATES
-from ope_datasets.schema import FLAGS, NUMBERS, VECTOR_ROLES, LogError, role_of
-from ope_datasets.strings import HEAD, Mask, Text, cast, distinct, matches, occurs, series_of
+from ope_datasets.log import notation
+from ope_datasets.log.ordering import SERIAL_DATES
+from ope_datasets.log.schema import FLAGS, NUMBERS, VECTOR_ROLES, LogError, role_of
+from ope_datasets.log.strings import HEAD, Mask, Text, cast, distinct, matches, occurs, series_of
 from ope_datasets.threads import by_chunks
 
 NEVER_TEXT = ("step", *NUMBERS, *FLAGS)

@@ -14,14 +14,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ope_datasets import notation
 from ope_datasets.files import limits, text
 from ope_datasets.files.names import Request, is_id
 from ope_datasets.files.rows import Row, decisions, ends_in_totals, find_header, is_filler, likeness, totals_error
 from ope_datasets.files.sheets import Sheet, stored
 from ope_datasets.files.splitting import Body
-from ope_datasets.schema import NUMBERS, LogError, role_of
-from ope_datasets.strings import HEAD, Mask, Text, mask_of, matches
+from ope_datasets.log import notation
+from ope_datasets.log.schema import NUMBERS, LogError, role_of
+from ope_datasets.log.strings import HEAD, Mask, Text, mask_of, matches
 from ope_datasets.threads import by_chunks
 
 _SEPARATORS = ",;\t|"

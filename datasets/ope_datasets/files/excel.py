@@ -14,8 +14,8 @@ from ope_datasets.files import limits
 from ope_datasets.files.names import Choice, Request
 from ope_datasets.files.rows import Row, decisions, ends_in_totals, find_header, likeness, totals_error
 from ope_datasets.files.sheets import Sheet
-from ope_datasets.schema import LogError
-from ope_datasets.strings import Text, text_of
+from ope_datasets.log.schema import LogError
+from ope_datasets.log.strings import Text, text_of
 
 
 def read(file: Path, request: Request) -> Sheet:

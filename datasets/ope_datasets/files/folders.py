@@ -15,7 +15,7 @@ from urllib.parse import unquote
 from ope_datasets.files.names import FILE
 from ope_datasets.files.paths import COMPRESSIONS, STDIN, SUFFIXES, first_bytes, format_by_content, suffix
 from ope_datasets.formats import minari
-from ope_datasets.schema import LogError
+from ope_datasets.log.schema import LogError
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 

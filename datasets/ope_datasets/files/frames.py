@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ope_datasets.strings import TEXT
+from ope_datasets.log.strings import TEXT
 
 _TEXT_TYPES = {pa.string(): TEXT, pa.large_string(): TEXT}
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ope_datasets.strings import Mask, Text, distinct, mask_of, text_of
+from ope_datasets.log.strings import Mask, Text, distinct, mask_of, text_of
 
 UNTIDY = r"^[' ]| $|^$|[^ -~]"
 GUARDED = r"(?s)^\s*'.*'\s*$"

@@ -23,9 +23,9 @@ from ope_datasets.files import text
 from ope_datasets.files.cells import NEVER_TEXT
 from ope_datasets.files.names import Request, is_id
 from ope_datasets.files.sheets import Sheet, stored, text_in
-from ope_datasets.labels import as_text, bare
-from ope_datasets.schema import IDS, LogError
-from ope_datasets.strings import TEXT, Text, series_of, text_of
+from ope_datasets.log.labels import as_text, bare
+from ope_datasets.log.schema import IDS, LogError
+from ope_datasets.log.strings import TEXT, Text, series_of, text_of
 
 
 def records(content: pa.Buffer) -> Iterator[tuple[int, dict[str, Any]]]:

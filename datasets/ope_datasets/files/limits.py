@@ -1,6 +1,6 @@
 """Limits on a file. They lie far above real use, and stop a damaged or hostile file before it fills the machine."""
 
-from ope_datasets.schema import LogError
+from ope_datasets.log.schema import LogError
 
 HEADER_LINES = 100
 LINE_LENGTH = 2**26

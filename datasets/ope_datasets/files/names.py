@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ope_datasets.files import limits
-from ope_datasets.schema import (
+from ope_datasets.log.schema import (
     IDS,
     ROLES,
     VECTOR_ROLES,

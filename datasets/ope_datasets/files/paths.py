@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from ope_datasets.files import limits
 from ope_datasets.formats import rllib, vowpal_wabbit
-from ope_datasets.schema import Columns, LogError
+from ope_datasets.log.schema import Columns, LogError
 
 FORMATS = ("csv", "parquet", "jsonl", "feather", "excel", "dsjson", "rllib", "minari")
 SUFFIXES = {

@@ -19,8 +19,8 @@ from ope_datasets.files.names import Request
 from ope_datasets.files.paths import FORMATS, STDIN, SUFFIXES, format_of, is_piped, is_rllibs, plain
 from ope_datasets.files.sheets import Sheet, frame_of, naming
 from ope_datasets.formats import minari, rllib, vowpal_wabbit
-from ope_datasets.schema import Columns, LogError
-from ope_datasets.strings import Text
+from ope_datasets.log.schema import Columns, LogError
+from ope_datasets.log.strings import Text
 
 Bounds = tuple[ArrayLike, ArrayLike]
 

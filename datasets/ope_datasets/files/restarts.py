@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import pandas as pd
 import pyarrow.compute as pc
 
-from ope_datasets.labels import as_text
-from ope_datasets.schema import Columns, LogError
-from ope_datasets.strings import matches
+from ope_datasets.log.labels import as_text
+from ope_datasets.log.schema import Columns, LogError
+from ope_datasets.log.strings import matches
 
 _FIRST = r"[^0-9]*0*[01]"  # as 0, 1 and run-001 are
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from ope_datasets.files.guards import unguard
 from ope_datasets.files.limits import HEADER_LINES
 from ope_datasets.files.names import Request
-from ope_datasets.schema import LogError
+from ope_datasets.log.schema import LogError
 
 Row = tuple[int, list[str]]
 """A line's number, and its cells."""

@@ -13,13 +13,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ope_datasets import notation
 from ope_datasets.files.cells import NEVER_TEXT, Cells
 from ope_datasets.files.frames import from_arrow
 from ope_datasets.files.names import Choice, is_id, keyed_role
-from ope_datasets.labels import as_text, compound
-from ope_datasets.schema import IDS, ROLES, LogError, role_of
-from ope_datasets.strings import TEXT, Text, series_of, text_of
+from ope_datasets.log import notation
+from ope_datasets.log.labels import as_text, compound
+from ope_datasets.log.schema import IDS, ROLES, LogError, role_of
+from ope_datasets.log.strings import TEXT, Text, series_of, text_of
 
 
 @dataclass

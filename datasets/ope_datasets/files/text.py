@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from ope_datasets.files import limits
-from ope_datasets.schema import LogError
+from ope_datasets.log.schema import LogError
 from ope_datasets.threads import by_chunks
 
 _UNICODE = ["utf-8", "utf-16", "utf-32", "utf-16-le", "utf-16-be"]

@@ -17,10 +17,10 @@ from ope_datasets.files import guards
 from ope_datasets.files.cells import NEVER_TEXT, Cells
 from ope_datasets.files.frames import as_frame
 from ope_datasets.files.paths import COMPRESSIONS, SUFFIXES, suffix
-from ope_datasets.labels import as_text
-from ope_datasets.schema import IDS, VECTOR_ROLES, LogError, role_of
-from ope_datasets.strings import Text, cast, is_text, text_of
-from ope_datasets.table import index_columns
+from ope_datasets.log.labels import as_text
+from ope_datasets.log.schema import IDS, VECTOR_ROLES, LogError, role_of
+from ope_datasets.log.strings import Text, cast, is_text, text_of
+from ope_datasets.log.table import index_columns
 
 
 def write_logs(logs: Any, path: str | os.PathLike[str]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from ope_datasets.schema import VECTOR_ROLES, LogError, vector_columns
+from ope_datasets.log.schema import VECTOR_ROLES, LogError, vector_columns
 
 
 def from_arrays(*, mask: ArrayLike | None = None, **columns: ArrayLike) -> pd.DataFrame:

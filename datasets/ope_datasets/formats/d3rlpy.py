@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ope_datasets.formats.arrays import frame_of, numbering
-from ope_datasets.schema import LogError
+from ope_datasets.log.schema import LogError
 
 
 def from_d3rlpy(dataset: Any) -> pd.DataFrame:

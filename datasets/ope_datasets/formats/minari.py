@@ -19,9 +19,9 @@ from numpy.typing import NDArray
 
 from ope_datasets.extras import needs_extra
 from ope_datasets.formats.arrays import frame_of, numbering
-from ope_datasets.schema import SPACES, VECTOR_ROLES, Columns, LogError
-from ope_datasets.starts import stated
-from ope_datasets.table import Table, shown
+from ope_datasets.log.schema import SPACES, VECTOR_ROLES, Columns, LogError
+from ope_datasets.log.starts import stated
+from ope_datasets.log.table import Table, shown
 
 
 def is_dataset(folder: Path) -> bool:
@@ -66,7 +66,7 @@ def _open(place: str | os.PathLike[str]) -> Any:
 
 
 def _columns(episode: Any, dataset: Any) -> dict[str, NDArray[Any]]:
-    from ope_datasets.spaces import flat_batch
+    from ope_datasets.collecting.spaces import flat_batch
 
     steps, obs = len(episode.rewards), flat_batch(dataset.observation_space, episode.observations)
     # Infos start with the reset's, so action t's is at t + 1. Datasets built by hand may lack the first.
@@ -95,7 +95,7 @@ def to_minari(logs: pd.DataFrame, dataset_id: str, env: Any, *, columns: Columns
         from minari.data_collector import EpisodeBuffer
     import gymnasium
 
-    from ope_datasets.checks import Log
+    from ope_datasets.log.checks import Log
 
     log = Log(logs, columns)
     env = gymnasium.make(env) if isinstance(env, str) else env

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ope_datasets.formats.arrays import frame_of, numbering
-from ope_datasets.schema import LogError
+from ope_datasets.log.schema import LogError
 
 
 def from_open_bandit(feedback: Mapping[str, Any], action_dist: ArrayLike | None = None) -> pd.DataFrame:

@@ -16,7 +16,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ope_datasets.formats.rllib_actions import are_continuous, in_environment_units
-from ope_datasets.schema import LogError, loosely
+from ope_datasets.log.schema import LogError, loosely
 
 _NAMES = {
     "eps_id": "episode", "t": "step", "obs": "obs", "actions": "action", "rewards": "reward", "new_obs": "next_obs",

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from ope_datasets.schema import LogError
+from ope_datasets.log.schema import LogError
 
 Floats = NDArray[np.float64]
 

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ope_datasets.formats.arrays import from_arrays
-from ope_datasets.schema import LogError
+from ope_datasets.log.schema import LogError
 
 
 def from_scope_rl(dataset: Mapping[str, Any]) -> pd.DataFrame:

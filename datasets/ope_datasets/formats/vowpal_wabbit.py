@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from ope_datasets.schema import LogError
+from ope_datasets.log.schema import LogError
 
 DSJSON = rb'"_label_(cost|ca)"'
 """What marks JSON as dsjson. That includes the kinds of event that `from_dsjson` refuses by name."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from stable_baselines3.common.callbacks import BaseCallback
 
 from ope.integrations.sb3.policy import as_policy
-from ope.workflows.monitor import Monitor
+from ope.workflows.training.monitor import Monitor
 from ope_datasets.arguments import check_count
 from ope_datasets.atomic import replacing
 

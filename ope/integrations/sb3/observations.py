@@ -11,7 +11,7 @@ from gymnasium import spaces
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecNormalize, VecTransposeImage, unwrap_vec_wrapper
 
-from ope_datasets.spaces import Array, Space
+from ope_datasets.collecting.spaces import Array, Space
 
 _LAST = "terminal_observation"
 

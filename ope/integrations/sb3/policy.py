@@ -14,8 +14,8 @@ from torch.distributions import Categorical, Normal
 from ope.integrations.sb3.observations import Observations
 from ope.integrations.torch import TorchPolicy
 from ope.policies import EpsilonGreedy, Gaussian
-from ope.policies.protocol import Floats
-from ope_datasets.spaces import Array
+from ope.types import Floats
+from ope_datasets.collecting.spaces import Array
 
 
 def as_policy(

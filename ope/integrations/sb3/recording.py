@@ -15,8 +15,8 @@ from stable_baselines3.common.utils import obs_as_tensor
 
 from ope.integrations.sb3.observations import Observations
 from ope.integrations.sb3.policy import ModelPolicy, check_supported
-from ope_datasets.spaces import Array, flat_batch
-from ope_datasets.tapes import SAME_STEP, Lanes, as_log
+from ope_datasets.collecting.buffers import SAME_STEP, Lanes, as_log
+from ope_datasets.collecting.spaces import Array, flat_batch
 
 
 class _Unscored(NamedTuple):

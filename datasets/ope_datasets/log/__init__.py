@@ -1,0 +1,1 @@
+"""What a log is: its columns, labels and episodes, and the checks on them."""

@@ -1,0 +1,1 @@
+"""`evaluate`, its options, and the one evaluator that every workflow calls."""

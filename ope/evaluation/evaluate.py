@@ -1,0 +1,68 @@
+"""The main job: a log goes in, and a report comes out."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from ope.evaluation.evaluator import Evaluator
+from ope.evaluation.settings import Settings
+from ope.policies.given import Target
+from ope.report import Report
+from ope.results import ReliabilityWarning
+from ope_datasets.log.schema import Columns
+
+
+def evaluate(
+    logs: Any,
+    target: Target = None,
+    *,
+    gamma: float = 1.0,
+    horizon: int | None = None,
+    estimators: Sequence[str] | None = None,
+    behavior: Target = None,
+    model: Any = None,
+    clip: float | Literal["auto"] | None = None,
+    clip_ratio: float | None = None,
+    reward_range: tuple[float, float] | None = None,
+    confidence_level: float = 0.95,
+    columns: Columns | None = None,
+    rng: Any = 0,
+) -> Report:
+    """Estimate what `target` would earn, Σ γᵗ × reward an episode, from the logs of another policy.
+
+    Args:
+        logs: One row for each decision: a pandas, Arrow-compatible or Dask frame, or the path of a file or folder.
+        target: A column's name (of log-probabilities if it ends in `logprob`), one probability for every row, an
+            observations × actions table, a function from a batch of observations to action probabilities, or a
+            policy. By default, the column `target_prob` or `target_logprob`.
+        gamma: The discount.
+        horizon: Count only so many steps of each episode.
+        estimators: The names of those to report. By default `is`, `pdis`, `wis` and `wpdis`, and those that use a
+            model whenever one is given or is cheap to fit.
+        behavior: The logging policy, in the same forms as `target`, or from `ope.fit_behavior`.
+        model: A scikit-learn regressor for fitted Q evaluation, or "auto" for our default one.
+        clip: A cap on each cumulative weight, or "auto" to choose one from the log. It biases the estimates.
+        clip_ratio: A cap on each step's ratio. It biases the estimates.
+        reward_range: The least and the most that one step can pay, if that is more than the log shows.
+        confidence_level: Of the intervals.
+        columns: Our names → yours, as in `{"episode": "stay_id"}`. `{"episode": None}` makes each row an episode,
+            and `{"step": None}` says that the rows are in time order.
+        rng: The seed of folds and fitted models.
+
+    Raises:
+        LogError: If the log breaks a rule.
+
+    Warns:
+        ReliabilityWarning: If even the best estimate is unreliable.
+    """
+    settings = Settings(
+        gamma, horizon, estimators, behavior, model, clip, clip_ratio, reward_range, confidence_level, columns, rng
+    )
+    report = Evaluator(logs, settings, [target]).run({"target": target}, eager=True)["target"].report()
+    if report.best.verdict == "unreliable":
+        codes = ", ".join(finding.code for finding in report.findings)
+        message = f"The best estimate, {report.best.value:.4g}, is unreliable ({codes}). See `report.findings`."
+        warnings.warn(message, ReliabilityWarning, stacklevel=2)
+    return report

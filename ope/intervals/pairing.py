@@ -1,0 +1,81 @@
+"""An estimate before its interval is drawn, so that it can still be paired with others."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from ope.intervals.uncertainty import Shift, Uncertainty
+from ope.kernel.arrays import Floats
+from ope.kernel.passes import Statistics
+from ope.results import Bias, Estimate, Verdict
+
+_VERDICTS: tuple[Verdict, ...] = ("unreliable", "doubtful", "reliable")
+_BIASES: tuple[Bias, ...] = ("biased", "consistent", "unbiased")
+
+
+class Result(NamedTuple):
+    """`influence` is a mix of the stats's columns, and `ceiling` the best verdict that it may be given.
+
+    A result that trades variance for an unknown bias, as a clipped one does, has the sound one for its `anchor`. The
+    trade adds no knowledge, so its interval covers the anchor's, and its verdict is no better.
+    """
+
+    name: str
+    value: float
+    influence: Floats
+    uncertainty: Uncertainty
+    bias: Bias
+    ceiling: Verdict = "reliable"
+    anchor: Result | None = None
+    reason: str = ""  # why it is the best, if it is
+
+    def interval(self, confidence_level: float) -> tuple[float, float]:
+        if not math.isfinite(self.value):
+            return -math.inf, math.inf
+        down, up = self.uncertainty.margins(confidence_level)
+        low, high = self.anchor.interval(confidence_level) if self.anchor else (math.inf, -math.inf)
+        return min(low, self.value - down), max(high, self.value + up)
+
+    def verdict(self) -> Verdict:
+        if not math.isfinite(self.value):
+            return "unreliable"
+        return worst(self.uncertainty.verdict(), self.ceiling, self.anchor.verdict() if self.anchor else "reliable")
+
+    def estimate(self, confidence_level: float) -> Estimate:
+        low, high = self.interval(confidence_level)
+        return Estimate(self.name, self.value, self.uncertainty.stderr, low, high, self.bias, self.verdict())
+
+    def at_best(self, bias: Bias = "unbiased", verdict: Verdict = "reliable") -> Result:
+        return self._replace(bias=min(self.bias, bias, key=_BIASES.index), ceiling=worst(self.ceiling, verdict))
+
+    def renamed(self, name: str, reason: str) -> Result:
+        return self._replace(name=name, reason=reason)
+
+    def traded_for(self, anchor: Result) -> Result:
+        """As a tamed form of `anchor`, which is reliable only while it stays within the anchor's sampling margin."""
+        agrees = abs(self.value - anchor.value) <= 2 * anchor.uncertainty.stderr
+        traded = self._replace(anchor=anchor, uncertainty=self.uncertainty._replace(missing=Shift()))
+        return traded.at_best("biased", "reliable" if agrees else "doubtful")
+
+    def minus(self, other: Result, stats: Statistics, name: str = "gain") -> Result:
+        """The paired difference. What the log has not seen does not cancel, and neither does a poor verdict."""
+        influence, ours, theirs = self.influence - other.influence, self.uncertainty, other.uncertainty
+        unpaired = math.hypot(ours.unpaired, theirs.unpaired)
+        uncertainty = Uncertainty(
+            math.hypot(stats.stderr(influence), unpaired),
+            min(ours.ess, theirs.ess),
+            stats.skewness(influence),
+            ours.unlucky.either(theirs.unlucky.flipped()),
+            ours.missing.plus(theirs.missing.flipped()),
+            ours.bounded and theirs.bounded,
+            vouched=True,
+            unpaired=unpaired,
+        )
+        anchor = (self.anchor or self).minus(other.anchor or other, stats) if self.anchor or other.anchor else None
+        difference = Result(name, self.value - other.value, influence, uncertainty, self.bias, self.verdict(), anchor)
+        return difference.at_best(other.bias, other.verdict())
+
+
+def worst(*verdicts: Verdict) -> Verdict:
+    return min(verdicts, key=_VERDICTS.index)

@@ -1,0 +1,1 @@
+"""A model of any observations, made by regression."""

@@ -1,0 +1,1 @@
+"""A model of discrete observations and actions, made from counts."""

@@ -1,0 +1,121 @@
+"""A log of discrete observations and actions, as counts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ope.kernel.arrays import Floats
+from ope.kernel.blocks import Block, Layout
+from ope.kernel.facts import Facts
+from ope.kernel.merging import merge, merge_all
+from ope.models.labels import Vocabulary, episode_hashes
+from ope_datasets.log.ordering import Index
+
+
+class Cells(NamedTuple):
+    """A block as positions in a model's tables. Padding is state 0 and action 0, and is not `live`."""
+
+    state: Index
+    cell: Index  # state × actions + action
+    following: Index  # the next state, or one past the last state for an episode's end
+    reward: Floats
+    live: NDArray[np.bool_]
+    moved: NDArray[np.bool_]  # whether the row shows where its action led
+    half: Index  # each episode's fold, 0 or 1, as a column
+    weight: Floats | float  # each episode's sample weight, as a column, with mean 1 over the log
+
+
+@dataclass(frozen=True, eq=False)
+class Coding:
+    """What a model's states are: the observations or, if it `remembers`, those paired with the previous action."""
+
+    observations: Vocabulary
+    actions: int
+    taken: Vocabulary  # the logged actions
+    columns: Index  # and each one's position among the model's
+    facts: Facts
+    mean_sample_weight: float
+    seed: int
+    remembers: bool = False
+
+    @property
+    def states(self) -> int:
+        return len(self.observations) * (self.actions + 1 if self.remembers else 1)
+
+    @property
+    def middle_reward(self) -> float:
+        return (self.facts.lowest_reward + self.facts.highest_reward) / 2
+
+    def cells(self, layout: Layout) -> dict[Block, Cells]:
+        """Kept with the layout, since every target and every pass needs the same."""
+        if self not in layout.kept:
+            log = layout.log
+            obs = self.observations.positions(log.table.batch("obs"))
+            action = self.columns.take(self.taken.positions(log.table.batch("action").ravel()))
+            halves = (episode_hashes(log, self.seed) % 2).astype(np.intp)
+            found = layout.map(lambda block: self._cells(block, obs, action, halves))
+            layout.kept[self] = dict(zip(layout.blocks, found, strict=True))
+        return layout.kept[self]  # type: ignore[no-any-return]
+
+    def _cells(self, block: Block, obs: Index, actions: Index, halves: Index) -> Cells:
+        log, live = block.log, block.blank(np.ones(block.shape, bool, block.order))
+        state = np.asarray(block.take(obs), order=block.order)
+        action = np.asarray(block.take(actions), order=block.order)
+        if self.remembers:
+            state = state * (self.actions + 1)
+            state[:, 1:] += action[:, :-1] + 1
+            block.blank(state)
+        episodes, last = np.arange(len(state)), block.lengths - 1
+        following, moved = np.roll(state, -1, axis=1), live.copy(block.order)
+        following[episodes, last] = self.states
+        # Stopping is not ending. And at the log's last step only endings could show, so they would be overcounted.
+        stopped = False if log.truncated is None else log.truncated[block.episodes]
+        moved[episodes, last] = ~(stopped | (block.lengths == self.facts.longest))
+        weight = 1.0 if block.sample_weights is None else block.sample_weights[:, None] / self.mean_sample_weight
+        reward = np.asarray(block.take(log.reward.values), float, order=block.order)
+        return Cells(
+            state, state * self.actions + action, following, reward, live, moved, halves[block.episodes, None], weight
+        )
+
+
+class Counts(NamedTuple):
+    """Sums over rows, with rewards measured from the middle of their range so that squares keep their digits."""
+
+    starts: Floats  # by state
+    rows: Floats  # by cell
+    rewards: Floats  # by cell
+    squares: float
+    moves: Any  # sparse: cells × (states and the end)
+    longest: int  # episodes as long as the log's longest
+
+    def merge(self, other: Counts) -> Counts:
+        return Counts._make(map(merge, self, other))
+
+
+def count_halves(layout: Layout, coding: Coding) -> tuple[Counts, Counts]:
+    """The counts of each of the two folds."""
+    from scipy.sparse import csr_array
+
+    by_block, states, size = coding.cells(layout), coding.states, coding.states * coding.actions
+
+    def count(block: Block) -> tuple[Counts, Counts]:
+        at = by_block[block]
+        weight, cell = at.live * at.weight, (at.cell + at.half * size).ravel(block.order)
+        reward = at.reward - coding.middle_reward
+        earned = weight * reward
+        starts = np.bincount(at.state[:, 0] + at.half[:, 0] * states, weight[:, 0], 2 * states).reshape(2, -1)
+        rows, rewards = (np.bincount(cell, x.ravel(block.order), 2 * size).reshape(2, -1) for x in (weight, earned))
+        squares = np.bincount(at.half[:, 0], np.einsum("it,it->i", earned, reward), 2)
+        which, pairs = pd.factorize(cell * (states + 1) + at.following.ravel(block.order))
+        times = np.bincount(which, (at.moved * at.weight).ravel(block.order))
+        moves = csr_array((times, np.divmod(pairs, states + 1)), (2 * size, states + 1))
+        longest = np.bincount(at.half[block.lengths == coding.facts.longest, 0], minlength=2)
+        first, second = map(Counts, starts, rows, rewards, squares, (moves[:size], moves[size:]), longest)
+        return first, second
+
+    return merge_all(layout.map(count, effort=4))

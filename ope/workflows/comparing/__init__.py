@@ -1,0 +1,1 @@
+"""Estimators side by side, where the truth is known."""

@@ -1,0 +1,71 @@
+"""One target, evaluated apart in each segment of a log."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from ope.display import Frame
+from ope.evaluation.candidate import Logged
+from ope.evaluation.evaluator import Evaluator
+from ope.evaluation.settings import Settings
+from ope.policies.given import Target
+from ope.workflows.deciding.rank import standing
+from ope_datasets.log.labels import factorized
+from ope_datasets.log.schema import Columns
+from ope_datasets.log.table import Table
+
+MOST_GROUPS = 10_000
+
+
+def breakdown(logs: Any, target: Target = None, *, by: str, **options: Any) -> pd.DataFrame:
+    """The target's value and gain in each group of episodes, such as a day or a country.
+
+    Args:
+        logs: As for `ope.evaluate`. The columns that are needed are held in memory.
+        target: Likewise.
+        by: A column that is constant within an episode. It must be settled before the first action: a group defined by
+            an outcome holds other episodes under the target than it did in the log.
+        options: Those of `ope.evaluate`.
+
+    Returns:
+        A row for each group: `episodes`, the logged mean `behavior`, the columns of `ope.rank`, with `better` and
+        `worse` allowing for the number of groups, and the codes of the group's `findings`.
+    """
+    settings = Settings(**options)
+    renamed = {yours: ours for ours, yours in (settings.columns or {}).items() if isinstance(yours, str)}
+
+    def split(part: Logged) -> tuple[dict[Any, list[pd.DataFrame]], list[Columns]]:
+        table = part.layout.log.table
+        name = _column(table, by, renamed.get(by, by))
+        codes, groups = factorized(table.series(name))
+        if codes.min() < 0:
+            raise table.refusal(codes < 0, name, "Every episode needs a group: fill it in.")
+        part.layout.log.constant(name, codes)
+        if len(groups) > MOST_GROUPS:
+            raise ValueError(f"Column {name!r} has over {MOST_GROUPS:,} values. Group them first, as with pandas.cut.")
+        return {group: [rows] for group, (_, rows) in zip(groups, table.with_numbers().groupby(codes), strict=True)}, [
+            table.columns
+        ]
+
+    pieces, columns = Evaluator(logs, settings, [target], [by, renamed.get(by, by)]).source.reduce(split)
+    within = replace(settings, columns=columns[0])
+    rows = []
+    for frames in pieces.values():
+        evaluation = Evaluator(pd.concat(frames), within, [target]).run({"target": target}, eager=True)["target"]
+        logged = {"episodes": evaluation.stats.facts.episodes, "behavior": evaluation.behavior.value}
+        findings = ", ".join(finding.code for finding in evaluation.findings)
+        rows.append(logged | standing(evaluation, len(pieces)) | {"findings": findings})
+    table = pd.DataFrame(rows, pd.Index(list(pieces), name=by))
+    return Frame(table.sort_index(key=(lambda index: index.map(str)) if "mixed" in table.index.inferred_type else None))
+
+
+def _column(table: Table, by: str, role: str) -> Any:
+    """A file's columns are read under our names, and a frame's keep theirs."""
+    if (name := table.find(by)) is not None:
+        return name
+    if role in table:
+        return table.name(role)
+    raise ValueError(f"The log has no column {by!r} to break it down by. Check the name's spelling.")

@@ -1,0 +1,1 @@
+"""How bad it could be: guarantees, tails, and wrong probabilities."""

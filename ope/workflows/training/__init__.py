@@ -1,0 +1,1 @@
+"""Evaluating from inside a training loop."""

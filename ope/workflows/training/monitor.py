@@ -1,0 +1,200 @@
+"""Scoring a policy on a held-out log, again and again, as it trains."""
+
+from __future__ import annotations
+
+import math
+import os
+import random
+import re
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ope.evaluation.evaluator import Evaluator
+from ope.evaluation.settings import Settings
+from ope.intervals.pairing import Result
+from ope.policies.discrete import SUM_TOLERANCE
+from ope.policies.given import Target
+from ope.report import Report
+from ope.report.plots import BLUE, GREY, VERDICTS, new_axes
+from ope.results import Estimate, Finding, ReliabilityWarning
+
+_FIGURES = ("value", "low", "high", "stderr", "gain", "gain_low", "gain_high", "ess", "mean_weight", "max_weight_share")
+_BY_ROW = "the probabilities given"
+_FLAGS = ("reliable", "drifted", "is_best")
+
+
+class Checkpoint(NamedTuple):
+    """The interval of `estimate` is widened for `looks` checkpoints, so it holds although this one was picked."""
+
+    step: float
+    estimate: Estimate
+    looks: int
+
+
+class Monitor:
+    """Checks and indexes `logs` once, to score any number of checkpoints on it. `options` are those of `evaluate`.
+
+    The policy must not have learned from this log: it would have fitted the log's luck, and would score too well.
+
+    Attributes:
+        report: The latest checkpoint's full report; None if it could not be scored.
+        findings: What limits the latest score.
+        drifted: Whether the latest checkpoint is beyond what the log can judge.
+    """
+
+    def __init__(self, logs: Any, **options: Any) -> None:
+        self._logs = logs
+        self._evaluator = Evaluator(logs.copy() if isinstance(logs, pd.DataFrame) else logs, Settings(**options))
+        self._rows: list[dict[str, Any]] = []
+        self._leader: tuple[float, Result] | None = None
+        self._behavior = math.nan
+        self._looks = 0
+        self.report: Report | None = None
+        self.findings: list[Finding] = []
+        self.drifted = False
+
+    def update(self, policy: Target, step: float | None = None) -> dict[str, float]:
+        """Score one checkpoint, as flat floats for any logger. `step` defaults to the number of earlier updates.
+
+        `policy` is a target of `evaluate`, or an array with each row's probability of its logged action. A column or
+        an array is scored on the log as it is now; anything else, on the log as it was at the start.
+
+        Warns:
+            ReliabilityWarning: When the policy moves out of the log's reach, or its numbers stop being finite.
+        """
+        step = len(self._rows) if step is None else step
+        if isinstance(step, str):
+            raise ValueError(f"`step` must be a number, not {step!r}.")
+        best = self._evaluate(policy)
+        verdict = "unreliable" if best is None else best.verdict()
+        was_drifted, self.drifted = self.drifted, verdict == "unreliable"
+        is_best = best is not None and not self.drifted and self._leads(best)
+        if best is not None and is_best:
+            self._leader = step, best
+        scores = dict(
+            zip(_FIGURES + _FLAGS, (*self._figures(), verdict == "reliable", self.drifted, is_best), strict=True)
+        )
+        codes = ", ".join(finding.code for finding in self.findings)
+        self._rows.append({"step": step, **scores, "verdict": verdict, "findings": codes})
+        if self.drifted and not was_drifted:
+            message = f"At step {step} the log cannot judge the policy ({codes or verdict}). See `monitor.findings`."
+            warnings.warn(message, ReliabilityWarning, stacklevel=2)
+        return {f"ope/{name}": float(score) for name, score in scores.items()}
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """One row for each update: its step, its scores, its verdict and the codes of its findings."""
+        return pd.DataFrame(self._rows, columns=["step", *_FIGURES, *_FLAGS, "verdict", "findings"])
+
+    @property
+    def best(self) -> Checkpoint | None:
+        """The last checkpoint to beat the lower bound of the best before it; None while all are unreliable."""
+        if self._leader is None:
+            return None
+        step, result = self._leader
+        return Checkpoint(step, result.estimate(self._joint_level), self._looks)
+
+    def plot(self, ax: Any = None) -> Any:
+        """The estimates by step, with their intervals and verdicts. Returns the matplotlib axes."""
+        if not self._rows:
+            raise ValueError("There is nothing to plot yet. Call `update` first.")
+        ax = new_axes(1, 1, (8, 4.5)) if ax is None else ax
+        history = self.history
+        ax.plot("step", "value", data=history, color=BLUE, label="offline estimate")
+        _shade(ax, history, f"{100 * self._evaluator.settings.confidence_level:g}% interval")
+        for verdict, (color, marker) in VERDICTS.items():
+            if len(rows := history[history["verdict"] == verdict]):
+                ax.plot(rows["step"], rows["value"], marker, color=color, markersize=5, label=verdict)
+        ax.axhline(self._behavior, color=GREY, linestyle=":", label="logged mean")
+        if best := self.best:
+            ax.plot(best.step, best.estimate.value, "k*", markersize=14, fillstyle="none", label="best lower bound")
+        ax.set(xlabel="Training step", ylabel="Value of the policy")
+        ax.legend()
+        return ax
+
+    @property
+    def _joint_level(self) -> float:
+        """The level at which all the intervals so far hold together (Bonferroni)."""
+        return 1 - (1 - self._evaluator.settings.confidence_level) / self._looks
+
+    def _leads(self, result: Result) -> bool:
+        # Only the leader is challenged, since a loop that saves each new best has kept no other.
+        level = self._joint_level
+        return self._leader is None or result.interval(level)[0] > self._leader[1].interval(level)[0]
+
+    def _evaluate(self, policy: Target) -> Result | None:
+        evaluator, target = self._evaluator, policy
+        if _is_by_row(policy):
+            evaluator, target = _with_probabilities(self._logs, policy, evaluator.settings), _BY_ROW
+        elif policy is None or isinstance(policy, str):
+            evaluator = Evaluator(self._logs, evaluator.settings, [policy])
+        try:
+            with _random_state_kept():
+                evaluation = evaluator.run({"target": target})["target"]
+        except ValueError as error:
+            # A mistake in the setup shows at the first checkpoint, and is raised. Divergence must not end the run.
+            if (isinstance(policy, str) or not self._looks) and not re.search(r"\b(nan|inf)\b", str(error)):
+                raise
+            message = f"This checkpoint gives no valid probabilities: has training diverged? {error}"
+            self.report, self.findings = None, [Finding("invalid_policy", message)]
+            return None
+        self.report, self.findings = evaluation.report(), evaluation.findings
+        self._behavior, self._looks = evaluation.behavior.value, self._looks + 1
+        return evaluation.best
+
+    def _figures(self) -> tuple[float, ...]:
+        if self.report is None:
+            return (math.nan,) * len(_FIGURES)
+        best, gain, weights = self.report.best, self.report.gain, self.report.diagnostics
+        estimates = best.value, best.low, best.high, best.stderr, gain.value, gain.low, gain.high
+        return *estimates, weights.ess, weights.mean_weight, weights.max_weight_share
+
+
+def _is_by_row(policy: Any) -> bool:
+    """A row of numbers that sums to 1 is a policy that ignores the observation."""
+    is_row = getattr(policy, "ndim", None) == 1 or (isinstance(policy, list) and np.ndim(policy) == 1)
+    return bool(is_row and SUM_TOLERANCE < abs(np.asarray(policy, dtype=float).sum() - 1) < np.inf)
+
+
+def _with_probabilities(logs: Any, by_row: Any, settings: Settings) -> Evaluator:
+    """The log with `by_row` as a column. A Series is matched to a frame by index."""
+    from ope_datasets.files import as_frame, read_logs
+
+    if isinstance(logs, str | os.PathLike | list | tuple):
+        logs, settings = read_logs(logs, columns=settings.columns), replace(settings, columns=None)
+    if len(frame := as_frame(logs)) != len(by_row):
+        raise ValueError(
+            f"The policy is {len(by_row):,} numbers that do not sum to 1, and the log has {len(frame):,} rows. "
+            "Give a probability for each action, or one for each row."
+        )
+    column = by_row if isinstance(by_row, pd.Series) else np.asarray(by_row)
+    return Evaluator(frame.assign(**{_BY_ROW: column}), settings, [_BY_ROW])
+
+
+def _shade(ax: Any, history: pd.DataFrame, label: str) -> None:
+    """Draw the intervals. Unreliable ones may be vast or infinite, so they run off the axes and do not scale them."""
+    ends, limits = history[["low", "high"]], ax.dataLim.frozen()
+    far = 1e3 * (1 + history["value"].abs().max())
+    ax.fill_between(history["step"], *ends.clip(-far, far).to_numpy().T, color=BLUE, alpha=0.2, lw=0, label=label)
+    ax.dataLim.set(limits)
+    ax.update_datalim([(0, end) for end in ends[~history["drifted"]].to_numpy().ravel()], updatex=False)
+
+
+@contextmanager
+def _random_state_kept() -> Iterator[None]:
+    """Undo any draws that the user's policy makes from the global generators, which the training loop shares."""
+    torch = sys.modules.get("torch")
+    pythons, numpys = random.getstate(), np.random.get_state(legacy=False)  # noqa: NPY002
+    try:
+        with torch.random.fork_rng([]) if torch else nullcontext():
+            yield
+    finally:
+        random.setstate(pythons)
+        np.random.set_state(numpys)  # noqa: NPY002

@@ -1,0 +1,66 @@
+"""Each row's importance weight, for the user's own losses."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from ope.evaluation.candidate import Logged
+from ope.evaluation.evaluator import Evaluator
+from ope.evaluation.settings import Settings
+from ope.kernel.arrays import Floats, accumulate
+from ope.kernel.merging import merge_all
+from ope.kernel.sums import StepSums
+from ope.policies.given import Target
+from ope.workflows.episodes import weighing_of
+from ope_datasets.log.schema import Columns
+
+
+def row_weights(
+    logs: pd.DataFrame,
+    target: Target = None,
+    *,
+    behavior: Target = None,
+    horizon: int | None = None,
+    clip: float | None = None,
+    clip_ratio: float | None = None,
+    columns: Columns | None = None,
+) -> pd.DataFrame:
+    """The weights of each row of `logs`, in its order and with its index. The arguments are those of `evaluate`.
+
+    Returns:
+        `ratio`, π / μ of the row's own action; `weight`, the product of the episode's ratios up to and with it;
+        `log_weight`, which cannot overflow; and `normalized`, the weight over the mean weight at that step, in which
+        ended episodes keep their last. None includes a `sample_weight`. Rows beyond `horizon` have no weight.
+    """
+    if not isinstance(logs, pd.DataFrame):
+        raise ValueError(f"`logs` must be a pandas frame, whose index the weights take, not a {type(logs).__name__}.")
+    if isinstance(clip, str):
+        raise ValueError(f"`clip` must be a number here, not {clip!r}.")
+    settings = Settings(behavior=behavior, horizon=horizon, clip=clip, clip_ratio=clip_ratio, columns=columns)
+    (found,) = Evaluator(logs, settings, [target]).source.reduce(
+        lambda part: [_in_logs(part, target, clip, clip_ratio)]
+    )
+    with np.errstate(over="ignore"):
+        ratio, weight, normalized = np.exp(found)
+    return pd.DataFrame(
+        {"ratio": ratio, "weight": weight, "log_weight": found[1], "normalized": normalized}, logs.index
+    )
+
+
+def _in_logs(part: Logged, target: Target, clip: float | None, clip_ratio: float | None) -> Floats:
+    """The logarithms of each row's ratio, weight and normalized weight: 3 × rows."""
+    layout, weighing = part.layout, weighing_of(part, target)._replace(clip=clip, clip_ratio=clip_ratio)
+    sums = merge_all(layout.map(lambda block: StepSums.of(block.counted(weighing.weights(block)), block.earned)))
+    counts = layout.log.sample_weights
+    log_mean = sums.log_total - np.log(len(layout.log) if counts is None else counts.sum())
+    found = np.full((3, len(layout.log.table.frame)), -np.inf)
+    for block in layout.blocks:
+        log_ratios = weighing.log_ratios(block)
+        # Summed afresh: `Weights` are relative to the heaviest episode's, beside which a light one may round to 0.
+        log_weights = np.minimum(accumulate(np.add, log_ratios.copy(order="K")), np.log(clip or np.inf))
+        for column, cells in zip(
+            found, (log_ratios, log_weights, log_weights - log_mean[: block.shape[1]]), strict=True
+        ):
+            block.put(column, cells)
+    return found

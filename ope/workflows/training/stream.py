@@ -1,0 +1,241 @@
+"""Evaluating one target on episodes that keep arriving, in constant memory."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import threading
+import warnings
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ope.diagnostics.findings import about_log
+from ope.diagnostics.summary import Diagnostics
+from ope.evaluation.candidate import Logged
+from ope.evaluation.evaluator import Evaluator
+from ope.evaluation.settings import Settings
+from ope.intervals.betting import Bets, Wagers, payoffs
+from ope.kernel.arrays import reciprocal
+from ope.kernel.blocks import Block
+from ope.kernel.facts import Facts
+from ope.kernel.merging import merge, merge_all
+from ope.kernel.sums import StepSums
+from ope.policies.given import Target
+from ope.report.report import strict
+from ope.report.text import number
+from ope.results import ReliabilityWarning
+from ope.workflows.episodes import weighing_of
+from ope.workflows.risk.bound import Bounds, ReturnRange
+from ope_datasets.atomic import replacing
+from ope_datasets.log.schema import Columns, LogError
+
+FORMAT, FORMAT_VERSION = "ope.Stream", 1
+
+
+class _Summary(NamedTuple):
+    """All that is kept of the episodes. Its size is bounded by the longest of them, whatever their number."""
+
+    facts: Facts
+    by_step: StepSums
+    by_episode: StepSums
+    earned: Bets
+    forgone: Bets
+
+    def merge(self, other: _Summary) -> _Summary:
+        return _Summary._make(map(merge, self, other))
+
+
+class Stream:
+    """The value of one target, from batches of whole episodes whose logging policy may keep changing.
+
+    The chance that `interval` ever misses the value, however often it is read, is at most 1 − `confidence_level`.
+    That needs right probabilities, an environment that stays the same, and each episode added once. Threads
+    may share a stream.
+
+    Args:
+        return_range: The least and the most that any episode could earn, known without looking at the log.
+        gamma, horizon, confidence_level, columns: As for `ope.evaluate`.
+    """
+
+    def __init__(
+        self,
+        *,
+        return_range: tuple[float, float],
+        gamma: float = 1.0,
+        horizon: int | None = None,
+        confidence_level: float = 0.95,
+        columns: Columns | None = None,
+    ) -> None:
+        checked = Settings(gamma=gamma, horizon=horizon, confidence_level=confidence_level)
+        self._limits = ReturnRange.of(return_range)
+        self._options: dict[str, Any] = {
+            name: getattr(checked, name) for name in ("gamma", "horizon", "confidence_level")
+        }
+        self._columns = dict(columns or {})
+        self._summary: _Summary | None = None  # replaced whole and never changed, so one read of it needs no lock
+        self._interval: Bounds | None = None
+        self._lock = threading.RLock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _interval=None, _lock=threading.RLock())
+
+    def add(self, logs: Any, target: Target = None, *, behavior: Target = None) -> Stream:
+        """Take in a batch, with the same `target` each time. A batch that is refused leaves the stream as it was."""
+        if hasattr(behavior, "held_out_log_prob"):
+            raise ValueError("A Stream needs the probabilities that were really used, not fitted ones.")
+        evaluator = Evaluator(logs, Settings(**self._options, behavior=behavior, columns=self._columns), [target])
+        for role in ("cluster", "sample_weight"):
+            if role in evaluator.roles:
+                raise LogError(
+                    f"A Stream needs independent episodes that count alike, but this log has a {role!r}. Use ope.bound."
+                )
+        self._include(evaluator.source.reduce(partial(_summarize, target, self._limits)))
+        return self
+
+    def merge(self, other: Stream) -> Stream:
+        """A new stream with the episodes of both, which must have the same target and share no episode."""
+        if other is self:
+            raise ValueError("A Stream cannot be merged with itself: each episode may count only once.")
+        if other._arguments() != self._arguments():
+            raise ValueError(f"Streams merge only if their settings agree: {self._arguments()}, {other._arguments()}.")
+        merged = Stream(**self._arguments(), columns=self._columns)
+        merged._include(merge(self._summary, other._summary))
+        return merged
+
+    @property
+    def interval(self) -> Bounds:
+        """(low, high). It is the whole `return_range` until the episodes say otherwise."""
+        with self._lock:
+            if self._interval is None:
+                self._interval = self._bounds()
+            return self._interval
+
+    @property
+    def value(self) -> float:
+        """The estimate to quote, `wpdis`, brought within `interval`. NaN until some episode has weight to its end."""
+        with self._lock:
+            return float(np.clip(self.estimates["wpdis"], *self.interval)) if self.diagnostics.ess else math.nan
+
+    @property
+    def estimates(self) -> dict[str, float]:
+        """`is`, `pdis`, `wis` and `wpdis`, as `evaluate` would give them on all the batches together."""
+        if self._summary is None:
+            return dict.fromkeys(("is", "pdis", "wis", "wpdis"), math.nan)
+        facts, by_step, by_episode = self._summary[:3]
+        with np.errstate(over="ignore"):
+            return {
+                "is": by_episode.plain(math.log(facts.episodes)),
+                "pdis": by_step.plain(math.log(facts.episodes)),
+                "wis": float(by_episode.mean[0]) if by_episode.top_share[0] else math.nan,
+                "wpdis": float(by_step.mean.sum()),
+            }
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        """The counts, and the ESS, mean weight and largest share, at the end and by step. The rest is not kept."""
+        if self._summary is None:
+            return Diagnostics(0, 0, ess=0.0)
+        facts, sums = self._summary[:2]
+        with np.errstate(over="ignore"):
+            ess, mean_weight = reciprocal(sums.concentration), np.exp(sums.log_total) / facts.episodes
+        return Diagnostics(
+            facts.episodes,
+            facts.rows,
+            ess=float(ess[-1]),
+            ess_by_step=ess,
+            mean_weight=float(mean_weight[-1]),
+            mean_weight_by_step=mean_weight,
+            max_weight_share=float(sums.top_share[-1]),
+            max_share_by_step=sums.top_share.copy(),
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the stream as JSON, for `Stream.load`. The file holds sums: no episode, label or policy."""
+        with self._lock, replacing(path) as scratch:  # locked, lest an older state be written over a newer
+            parts = {} if self._summary is None else self._summary._asdict()
+            content = {
+                "format": FORMAT,
+                "format_version": FORMAT_VERSION,
+                "settings": self._arguments() | {"columns": self._columns},
+                "summary": {name: part._asdict() for name, part in parts.items()},
+            }
+            scratch.write_text(json.dumps(strict(content), default=lambda numbers: numbers.tolist()) + "\n", "utf-8")
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Stream:
+        """A saved stream, ready for more batches."""
+        try:
+            content = json.loads(Path(path).expanduser().read_bytes())
+            if (content["format"], content["format_version"]) != (FORMAT, FORMAT_VERSION):
+                raise ValueError(
+                    f"it is {content['format']!r} in version {content['format_version']!r}, and this release reads "
+                    f"version {FORMAT_VERSION}: upgrade rl-ope"
+                )
+            stream = cls(**content["settings"])
+            stream._include(_restored(**content["summary"]) if content["summary"] else None)
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            reason = f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+            raise ValueError(f"Cannot read {str(path)!r} as a file written by Stream.save: {reason}.") from None
+        return stream
+
+    def __repr__(self) -> str:
+        with self._lock:
+            figures, value, interval = self.diagnostics, self.value, self.interval
+        level = 100 * self._options["confidence_level"]
+        return (
+            f"Stream of {figures.episodes:,} episodes (ESS {figures.ess:,.1f}): value {number(value)}, "
+            f"{level:g}% anytime interval [{', '.join(map(number, interval))}]"
+        )
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"return_range": tuple(self._limits), **self._options}
+
+    def _include(self, summary: _Summary | None) -> None:
+        with self._lock:
+            merged = merge(self._summary, summary)
+            if merged is not None and merged.facts.censored:
+                raise LogError(f"No interval would hold. {next(about_log(merged.facts, True)).message}")
+            self._summary, self._interval = merged, None
+
+    def _bounds(self) -> Bounds:
+        if (summary := self._summary) is None:
+            return Bounds(*self._limits)
+        low, high = Wagers(summary.earned, summary.forgone).interval(self._options["confidence_level"], anytime=True)
+        if low > high:
+            message = "The stream contradicts itself: its probabilities are probably wrong, so it bounds nothing."
+            warnings.warn(message, ReliabilityWarning, stacklevel=3)
+            return Bounds(*self._limits)
+        return Bounds(self._limits.at(low), self._limits.at(high))
+
+
+def _summarize(target: Target, limits: ReturnRange, part: Logged) -> _Summary:
+    weighing = weighing_of(part, target)
+
+    def of_block(block: Block) -> tuple[StepSums, StepSums, Bets, Bets]:
+        weights = weighing.weights(block)
+        wagers = Wagers.of(*payoffs(weights.final.logs()[:, 0], limits.scores(block, weighing)))
+        return StepSums.of(weights, block.earned), StepSums.of(weights.final, block.returns), *wagers
+
+    return _Summary(Facts.of(part.layout), *merge_all(part.layout.map(of_block)))
+
+
+def _restored(facts: dict[str, Any], **parts: dict[str, Any]) -> _Summary:
+    def arrays(name: str) -> dict[str, Any]:
+        found = {field: np.array(values, float) for field, values in parts[name].items() if values is not None}
+        if len(set(map(len, found.values()))) != 1 or not np.isfinite([*found.values()]).all():
+            raise ValueError(f"its {name!r} is damaged")
+        return found
+
+    facts["earliest_truncation"] = facts["earliest_truncation"] or math.inf
+    by_step, by_episode = (StepSums(**arrays(name), mean_sample_weight=None) for name in ("by_step", "by_episode"))
+    earned, forgone = Bets(**arrays("earned")), Bets(**arrays("forgone"))
+    if not np.allclose([earned.counts.sum(), forgone.counts.sum()], facts["episodes"]):
+        raise ValueError("its counts of episodes disagree")
+    return _Summary(Facts(**facts), by_step, by_episode, earned, forgone)
