@@ -5,7 +5,6 @@ import re
 import sys
 
 import ope
-from ope.diagnostics.summary import Diagnostics
 
 
 def signature(name, thing):
@@ -19,7 +18,7 @@ def signature(name, thing):
 
 def entry(name, thing):
     yield f"### `{name}`\n"
-    plain_record = thing in (ope.Report, Diagnostics, ope.Policy, ope.LogError, ope.ReliabilityWarning)
+    plain_record = thing in (ope.Report, ope.Diagnostics, ope.Policy, ope.LogError, ope.ReliabilityWarning)
     heading = "" if plain_record else signature(name, thing) + "\n\n"
     yield f"```text\n{heading}{inspect.cleandoc(thing.__doc__)}\n```\n"
     if inspect.isclass(thing):
@@ -35,13 +34,11 @@ def entry(name, thing):
 
 def lines():
     yield "# API reference\n\nMade from the docstrings by `docs/reference.py`.\n"
-    for module in ope, ope.sampling:
+    for module in ope, ope.estimators, ope.sampling:
         yield f"## `{module.__name__}`\n"
         for name in sorted(module.__all__, key=str.lower):
             if callable(thing := getattr(module, name)):
                 yield from entry(f"{module.__name__}.{name}", thing)
-    yield "## Parts of a report\n"
-    yield from entry("report.diagnostics", Diagnostics)
 
 
 if __name__ == "__main__":

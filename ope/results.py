@@ -2,15 +2,28 @@
 
 from __future__ import annotations
 
+import sys
+import warnings
 from dataclasses import dataclass
-from typing import Literal
+from traceback import walk_stack
+from typing import Literal, NamedTuple
 
 Bias = Literal["unbiased", "consistent", "biased"]
 Verdict = Literal["reliable", "doubtful", "unreliable"]
+Kind = Literal["normalized", "unnormalized", "corrected", "model", "best", "logged"]
+"""What an estimate rests on: the weights alone, in either form; a model that they correct; a model that they do not
+check; whichever of those was chosen; or nothing, being the logged mean."""
 
 
 class ReliabilityWarning(UserWarning):
     """The best estimate that the log allows is not to be trusted."""
+
+
+def warn_unreliable(message: str) -> None:
+    """Warn, pointing at the user's line that called us."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe()))
+    level = next(at for at, name in enumerate(modules, 1) if not name.startswith(("ope.", "ope_datasets.")))
+    warnings.warn(message, ReliabilityWarning, level)
 
 
 @dataclass(frozen=True)
@@ -42,3 +55,61 @@ class Finding:
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"
+
+
+class Effect(NamedTuple):
+    """What a finding does.
+
+    Attributes:
+        bias, verdict: The best that an estimate which it touches can still be.
+        on: The kind of estimate that it touches; or "target" for all but the logged mean, or "log" for that too.
+        explains: Whether it says why `best` is not reliable, so that no other reason need be sought.
+        drops_model: Whether `best` then does without the model.
+        ranking: Whether a target can still be called better, or worse, than another policy.
+        planning: Why no size of log can be planned, if that is so.
+    """
+
+    bias: Bias = "unbiased"
+    verdict: Verdict = "reliable"
+    on: Kind | Literal["target", "log"] = "target"
+    explains: bool = False
+    drops_model: bool = False
+    ranking: Literal["allowed", "needs reward_range", "barred"] = "allowed"
+    planning: str = ""
+
+    def touches(self, kind: Kind) -> bool:
+        return self.on in (kind, "log") or (self.on == "target" and kind != "logged")
+
+
+_UNSUPPORTED = "No number of episodes will do: the logging policy never takes some of the target's actions."
+_WRONG = "No number of episodes will do while the logged probabilities are wrong."
+_FLAT = "The pilot's returns do not vary, so it cannot size a log. Log a larger one, or give `reward_range`."
+
+EFFECTS: dict[str, Effect] = {
+    # The weights
+    "missing_support": Effect("biased", "doubtful", explains=True, ranking="needs reward_range", planning=_UNSUPPORTED),
+    "missing_mass": Effect(explains=True),
+    "excess_mass": Effect(verdict="unreliable", explains=True, planning=_WRONG),
+    "weight_explosion": Effect(),
+    "low_ess": Effect(explains=True),
+    "heavy_tail": Effect(verdict="doubtful", on="unnormalized"),
+    "unseen_episodes": Effect(explains=True),
+    "clipped": Effect(explains=True),
+    "fitted_behavior": Effect("consistent"),
+    "miscalibrated": Effect("biased", "doubtful", explains=True, ranking="barred"),
+    # The log
+    "truncated": Effect("biased", "doubtful", on="log", explains=True, ranking="barred"),
+    "no_spread": Effect(explains=True, planning=_FLAT),
+    "unbounded": Effect(explains=True),
+    "out_of_range": Effect(verdict="doubtful", explains=True),  # of the estimates that it names
+    # The model
+    "model_only": Effect(explains=True, ranking="barred"),
+    "unlogged_actions": Effect(),
+    "outlasts_log": Effect(),
+    "hidden_state": Effect(verdict="unreliable", on="model"),  # unless remembering the last action has cured it
+    "estimators_disagree": Effect(verdict="unreliable", on="model"),
+    "inconsistent_model": Effect("biased", "doubtful", on="corrected", drops_model=True),
+    "fitted_model": Effect(),
+    "model_diverged": Effect(verdict="unreliable", on="model", drops_model=True),
+}
+"""What each finding does to bias, verdict, ranking and planning. `Effect()` does nothing: the finding only informs."""

@@ -1,10 +1,16 @@
-"""What the rest of the library asks of a policy."""
+"""The types of the arguments that many functions share."""
 
-from collections.abc import Callable
-from typing import Any, Protocol, runtime_checkable
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, Protocol, TypeAlias, TypedDict, runtime_checkable
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+
+from ope_datasets.log.schema import Columns
 
 Floats = NDArray[np.float64]
 Seed = int | np.random.Generator
@@ -23,3 +29,50 @@ class Policy(Protocol):
 
     def log_prob(self, obs: Any, action: Any, /) -> Floats:
         """The log-probability, or log-density, of each row's action: (rows,)."""
+
+
+class Tabulated(Protocol):
+    """A frame of another library, such as Polars, Arrow, DuckDB or Dask."""
+
+    @property
+    def columns(self) -> Any: ...
+
+
+class Declared(Protocol):
+    """An `ope.estimators.Estimator`."""
+
+    @property
+    def formula(self) -> Any: ...
+
+
+Logs: TypeAlias = pd.DataFrame | Tabulated | str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+"""One row for each decision: a frame, or the path of a file or folder, or several paths."""
+
+Target: TypeAlias = str | float | ArrayLike | Callable[[Any], ArrayLike] | Policy | None
+"""A column's name, one probability for every row, a table, a function of observations, a policy; or the log's own."""
+
+
+class LogOptions(TypedDict, total=False):
+    """The options of `ope.evaluate` that say how to read the log."""
+
+    gamma: float
+    horizon: int | None
+    columns: Columns | None
+
+
+class UnclippedOptions(LogOptions, total=False):
+    """The options of `ope.evaluate` for a question about the weights as they are, with no clipping and no model."""
+
+    behavior: Target
+    reward_range: tuple[float, float] | None
+    confidence_level: float
+    rng: Seed
+
+
+class Options(UnclippedOptions, total=False):
+    """All the options of `ope.evaluate`."""
+
+    estimators: str | Declared | Sequence[str | Declared] | None
+    model: Any
+    clip: float | Literal["auto"] | None
+    clip_ratio: float | None

@@ -12,7 +12,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from ope.cli import environments, options
-from ope.policies.given import action_probabilities
+from ope.policies.logged import action_probabilities
 from ope.workflows.comparing.acting import behavior_and_target, fitted_to
 from ope_datasets.atomic import replacing
 from ope_datasets.collecting.collection import collect, make

@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from ope.cli import options
+from ope.estimators.catalogue import NAMES
 from ope.evaluation.evaluate import evaluate
-from ope.evaluation.settings import ESTIMATORS
 
 
 def _cap(text: str) -> float | str:
@@ -19,7 +19,7 @@ def _cap(text: str) -> float | str:
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @options.target
 @options.evaluation
-@click.option("-e", "--estimators", multiple=True, metavar="NAMES", help=f"Any of {','.join(ESTIMATORS)}.")
+@click.option("-e", "--estimators", multiple=True, metavar="NAMES", help=f"Any of {','.join(NAMES)}.")
 @click.option("--clip", type=_cap, metavar="CAP|auto", help="Cap each cumulative weight. Biases the estimates.")
 @click.option("--clip-ratio", type=float, metavar="CAP", help="Cap each step's ratio. Biases the estimates.")
 @click.option("--seed", "rng", type=click.IntRange(0), default=0, show_default=True, help="Of folds and models.")

@@ -19,7 +19,7 @@ import pandas as pd
 
 import ope
 from ope.engines import on_cluster
-from ope.policies.given import Target
+from ope.types import Target
 from ope_datasets.files import FORMATS, list_files
 from ope_datasets.files.paths import SUFFIXES, suffix
 from ope_datasets.log.schema import IDS, VECTOR_ROLES, Columns

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from ope.cli import options
-from ope.evaluation.settings import ESTIMATORS
+from ope.estimators.catalogue import NAMES
 from ope.workflows.planning.plan import plan
 
 
@@ -16,7 +16,7 @@ from ope.workflows.planning.plan import plan
 @click.option("--margin", type=float, required=True, help="The half-width of interval that you want.")
 @options.target
 @options.evaluation
-@click.option("-e", "--estimator", "estimators", type=click.Choice(ESTIMATORS), help="Plan for this, not the best.")
+@click.option("-e", "--estimator", "estimators", type=click.Choice(NAMES), help="Plan for this, not the best.")
 @options.as_json
 def command(files: tuple[str, ...], target: str | None, as_json: bool, **settings: Any) -> None:
     """Say how many episodes a wanted margin needs, from a pilot log.

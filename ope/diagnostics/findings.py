@@ -8,10 +8,16 @@ from collections.abc import Iterator
 from ope.diagnostics.pareto import safe_shape
 from ope.diagnostics.profile import Profile
 from ope.diagnostics.summary import Diagnostics
-from ope.intervals.uncertainty import ENOUGH_ESS
 from ope.kernel.facts import Facts
 from ope.results import Finding
+from ope.thresholds import ENOUGH_ESS, UNEVEN_ESS
 from ope_datasets.log.table import ROUNDING
+
+MODEL_ONLY = Finding(
+    "model_only",
+    "The value rests on the model alone: its interval allows for sampling error, but not for a wrong model. "
+    "To check it with weights, log `behavior_prob` or pass behavior=ope.fit_behavior(logs).",
+)
 
 
 def about_weights(figures: Diagnostics, profile: Profile, unit: str) -> Iterator[Finding]:
@@ -58,7 +64,9 @@ def about_weights(figures: Diagnostics, profile: Profile, unit: str) -> Iterator
             f"The log is worth {figures.ess:.3g} {unit} of the target, where {ENOUGH_ESS:.0f} are needed{heaviest}. "
             f"Log more {unit}, or closer to the target.",
         )
-    if shape := tail_shape(figures):
+    uneven = figures.ess < UNEVEN_ESS * figures.episodes  # tied weights have only a rough stand-in for Pareto k
+    shape = figures.lattice_k if math.isnan(figures.pareto_k) and uneven else figures.pareto_k
+    if shape > 0 and shape > safe_shape(figures.episodes):
         yield Finding(
             "heavy_tail",
             f"The weights have a heavy tail (shape {shape:.2f}, over {safe_shape(figures.episodes):.2f}), so heavier "
@@ -66,11 +74,14 @@ def about_weights(figures: Diagnostics, profile: Profile, unit: str) -> Iterator
         )
 
 
-def tail_shape(figures: Diagnostics) -> float:
-    """Pareto k or, for tied weights that leave under 2% of the log, its rougher stand-in; 0 if that is not worrying."""
-    uneven = figures.ess < 0.02 * figures.episodes
-    shape = figures.lattice_k if math.isnan(figures.pareto_k) and uneven else figures.pareto_k
-    return shape if shape > 0 and shape > safe_shape(figures.episodes) else 0.0
+def about_clipping(figures: Diagnostics, clip: float | None, clip_ratio: float | None, unclipped: float) -> Finding:
+    caps = (f"each {what} at {cap:.4g}" for what, cap in {"weight": clip, "ratio": clip_ratio}.items() if cap)
+    return Finding(
+        "clipped",
+        f"Capping {' and '.join(caps)} clipped {figures.clipped_share:.2%} of the weights and removed "
+        f"{figures.weight_removed:.2%} of the final weight, so the weighted estimates are biased. "
+        f"Unclipped, the best is {unclipped:.4g}, and each interval covers its unclipped one.",
+    )
 
 
 def about_log(facts: Facts, bounded: bool) -> Iterator[Finding]:
@@ -92,12 +103,6 @@ def about_log(facts: Facts, bounded: bool) -> Iterator[Finding]:
 
 def about_unseen(figures: Diagnostics, interval: tuple[float, float]) -> Finding:
     """Why an estimate is not reliable, when nothing in particular is wrong."""
-    if math.isnan(figures.ess):
-        return Finding(
-            "model_only",
-            "The value rests on the model alone: its interval allows for sampling error, but not for a wrong model. "
-            "To check it with weights, log `behavior_prob` or pass behavior=ope.fit_behavior(logs).",
-        )
     return Finding(
         "unseen_episodes",
         f"One episode holds {percent(figures.max_share_by_step.max())} of the weight. Others as heavy, with extreme "

@@ -9,8 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ope.diagnostics.pareto import tail_length
-from ope.kernel.arrays import Floats, dot
+from ope.kernel.arrays import dot
 from ope.kernel.blocks import Block
+from ope.types import Floats
 from ope_datasets.log.labels import keys
 
 NAMED = 10  # heaviest episodes whose labels are kept

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from ope.kernel.arrays import Floats
+from ope.thresholds import HEAVY_TAIL, UNTIED_TAIL
+from ope.types import Floats
 
 
 def tail_length(draws: int) -> int:
@@ -14,7 +15,7 @@ def tail_length(draws: int) -> int:
 
 def safe_shape(draws: int) -> float:
     """The largest shape at which a mean of so many weights has settled."""
-    return min(1 - 1 / math.log10(draws), 0.7)
+    return min(1 - 1 / math.log10(draws), HEAVY_TAIL)
 
 
 def fit_tail(largest: Floats) -> tuple[float, float]:
@@ -27,7 +28,7 @@ def fit_tail(largest: Floats) -> tuple[float, float]:
     excess = largest[1:] - largest[0]
     size = len(excess)
     distinct = np.count_nonzero(largest[1:] - largest[:-1] > 1e-7 * largest[1:])
-    if size < 5 or distinct < 0.75 * size or not (quartile := excess[int(size / 4 + 0.5) - 1]) > 1e-300:
+    if size < 5 or distinct < UNTIED_TAIL * size or not (quartile := excess[int(size / 4 + 0.5) - 1]) > 1e-300:
         return math.nan, math.nan
     points = 30 + int(math.sqrt(size))
     grid = 1 / excess[-1] + (1 - np.sqrt(points / np.arange(0.5, points))) / (3 * quartile)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -15,12 +14,12 @@ from ope.diagnostics.heaviest import HISTOGRAM_EDGES, Heaviest, Largest, growth,
 from ope.diagnostics.pareto import fit_tail, lattice_shape
 from ope.diagnostics.profile import Profile
 from ope.display import Column
-from ope.intervals.uncertainty import ENOUGH_ESS
-from ope.kernel.arrays import Floats
 from ope.kernel.blocks import Block
 from ope.kernel.passes import LOGGED, Key, Statistics, Workings
 from ope.kernel.sums import ByStep
 from ope.kernel.weights import Weights
+from ope.thresholds import ENOUGH_ESS
+from ope.types import Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,15 +69,7 @@ class Diagnostics:
         return self.weight_counts, HISTOGRAM_EDGES
 
     def to_dict(self) -> dict[str, Any]:
-        hidden = (
-            "_top_labels",
-            "_top_shares",
-            "mean_weight_by_step",
-            "max_share_by_step",
-            "weight_counts",
-            "lattice_k",
-        )
-        figures = {item.name: getattr(self, item.name) for item in fields(self) if item.name not in hidden}
+        figures = {item.name: getattr(self, item.name) for item in fields(self) if item.repr}
         labels = self._top_labels.tolist() if self._top_labels.dtype.kind in "biuO" else self._top_labels
         top = dict(zip(map(str, labels), self._top_shares.tolist(), strict=True))
         return figures | {"ess_by_step": self.ess_by_step.tolist(), "top_episodes": top}
@@ -94,27 +85,27 @@ def take_notes(workings: Workings, block: Block, key: Key, weights: Weights, uns
         return tail, Heaviest.of(counted, tail, block), log_weight_moments(logs, block), histogram(logs)
 
     def leaving(stats: Statistics) -> ByStep:
-        """The chance of an unsupported action at each step, given none before: Σ share[t − 1] × unsupported[t]."""
+        """The chance of an unsupported action at each step, given none before: Σ w̄[t − 1] × unsupported[t]."""
         assert unsupported is not None
-        first = stats.totals[LOGGED].shares(block.logged)
-        before = np.hstack([first, stats.totals[key].shares(workings.terms[key].weights)[:, :-1]])
+        first = stats.totals[LOGGED].normalized_weights(block.logged)
+        before = np.hstack([first, stats.totals[key].normalized_weights(workings.terms[key][0])[:, :-1]])
         return ByStep(np.einsum("it,it->t", before, block.take(unsupported)))
 
-    workings.notes[key[0], "finals"] = finals
+    workings.notes[key, diagnose] = finals
     if unsupported is not None:
-        workings.notes[key[0], "leaving"] = leaving
+        workings.notes[key, unsupported_by_step] = leaving
 
 
-def unsupported_by_step(stats: Statistics, owner: Hashable) -> Floats | None:
+def unsupported_by_step(stats: Statistics, key: Key) -> Floats | None:
     """The target's chance of having taken an unsupported action by each step: 1 − Π (1 − chance at that step)."""
-    leaving = stats.notes.get((owner, "leaving"))
+    leaving = stats.notes.get((key, unsupported_by_step))
     return None if leaving is None else 1 - np.cumprod(1 - np.minimum(leaving.sums, 1.0))
 
 
 def diagnose(stats: Statistics, key: Key, profile: Profile) -> Diagnostics:
-    largest, heaviest, moments, counts = stats.notes[key[0], "finals"]
+    largest, heaviest, moments, counts = stats.notes[key, diagnose]
     log_total = stats.totals[key].sums.log_total[-1]
-    tail, unsupported = largest.ascending(), unsupported_by_step(stats, key[0])
+    tail, unsupported = largest.ascending(), unsupported_by_step(stats, key)
     too_few = profile.ess < min(ENOUGH_ESS, profile.logged_ess / 2) * (1 - 1e-9)
     return Diagnostics(
         episodes=stats.facts.episodes,

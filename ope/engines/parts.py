@@ -81,14 +81,15 @@ class Parts(Source[Part]):
 class _Fault(NamedTuple):
     position: int
     message: str
+    kind: type[LogError]
     parts: int = 1
 
     def merge(self, other: _Fault) -> _Fault:
-        return min(self, other)._replace(parts=self.parts + other.parts)
+        return min(self, other, key=lambda fault: fault[:2])._replace(parts=self.parts + other.parts)
 
     def error(self) -> LogError:
         others = f" The log was read in parts, and {self.parts:,} have faults: these figures are of one of them."
-        return LogError(self.message + others * (self.parts > 1))
+        return self.kind(self.message + others * (self.parts > 1))
 
 
 class _Opening(NamedTuple):
@@ -138,7 +139,7 @@ def _attempt(
     except LogError as error:
         if error.position is None:
             raise
-        return _Outcome(None, _Fault(frame.index[error.position], str(error)), {}, errstate)
+        return _Outcome(None, _Fault(frame.index[error.position], str(error), type(error)), {}, errstate)
     if log.first_step is None:
         return _Outcome(result, None, {}, errstate)
     opening = _Opening(frame.index[0], log.labels(np.array([0]))[0], log.first_step, log.table.name("step"))

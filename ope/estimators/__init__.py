@@ -1,1 +1,11 @@
-"""Estimators: each names the terms that it needs of a block, and reads its results from their stats."""
+"""Estimators as declarations: each is a sum of weighted means, and `ope.evaluate` takes yours as it does ours.
+
+A *term* is a function from a `Batch` to (weights, values). `mean` and `normalized` make a term into an estimate, and
+`+` adds estimates. The kernel then finds the value and its error, on any engine.
+"""
+
+from ope.estimators.batch import Batch
+from ope.estimators.declaration import Estimator, Formula, mean, normalized
+from ope.estimators.doubly_robust import start
+
+__all__ = ["Batch", "Estimator", "Formula", "mean", "normalized", "start"]

@@ -8,8 +8,8 @@ import numpy as np
 
 from ope.diagnostics.heaviest import Largest
 from ope.diagnostics.pareto import fit_tail
-from ope.kernel.arrays import Floats
 from ope.kernel.weights import Weights
+from ope.types import Floats
 
 
 def automatic_cap(peaks: Largest) -> float:

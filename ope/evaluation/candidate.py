@@ -1,160 +1,141 @@
-"""One target's part in an evaluation: the terms that it adds to each block, and the results that it reads back."""
+"""What one target asks of the two passes: the terms of its estimators, and notes for diagnostics and selection."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from ope.diagnostics.findings import about_weights, tail_shape
+from ope.diagnostics import hidden_state
 from ope.diagnostics.heaviest import Largest
-from ope.diagnostics.profile import Profile
-from ope.diagnostics.summary import Diagnostics, diagnose, take_notes, unsupported_by_step
-from ope.estimators import importance
-from ope.estimators.assisted import Assistant
+from ope.diagnostics.summary import take_notes
+from ope.estimators import selection
+from ope.estimators.batch import Batch
+from ope.estimators.catalogue import OURS
 from ope.estimators.clipping import Smoothing, automatic_cap
+from ope.estimators.declaration import Estimator
+from ope.estimators.doubly_robust import DM
+from ope.estimators.estimates import REWARDS
+from ope.estimators.importance import PSIS
+from ope.estimators.model_checks import HIDDEN_STATE
+from ope.evaluation.parts import LogPart
 from ope.evaluation.settings import Settings
-from ope.intervals.pairing import Result
-from ope.kernel.arrays import Floats
-from ope.kernel.blocks import Block, Layout
-from ope.kernel.facts import Facts
-from ope.kernel.influences import Term
+from ope.kernel.blocks import Block
 from ope.kernel.merging import Source, merge_all
-from ope.kernel.passes import Column, Statistics, Workings
-from ope.kernel.ratios import Weighing
-from ope.kernel.sums import Extremes
+from ope.kernel.passes import LOGGED, Column, Key, Statistics, Workings
+from ope.kernel.sums import ByStep, Extremes
 from ope.kernel.weights import Weights
-from ope.policies.given import Target, action_probabilities, unsupported
-from ope.results import Finding
-from ope_datasets.log.checks import Probabilities
+from ope.models.tabular.model import TabularModel
+from ope.models.values import ValueModel
+from ope.thresholds import NEGLIGIBLE_RESIDUAL
+from ope.types import Floats, Target
 
-
-class Logged(NamedTuple):
-    """One part of a log, with what is the same for every target. Without `behavior` only a model can serve."""
-
-    layout: Layout
-    behavior: Probabilities | None
-
-
-class Reading(NamedTuple):
-    """A target's results by name, "best" among them, before the log's own flaws are held against them."""
-
-    results: dict[str, Result]
-    diagnostics: Diagnostics
-    findings: list[Finding]
+CLIPPED_ROWS = "clipped rows"  # the note that counts them
 
 
 class Candidate:
-    """Its unclipped terms are filed under `name`, and with clipping a second set under (`name`, "clipped")."""
+    """A target with its model. Its terms are filed under each of its `owners`: unclipped, then clipped if asked.
+
+    `source` is None if the log gives no weights.
+    """
 
     def __init__(
         self,
         name: Hashable,
         target: Target,
         settings: Settings,
-        source: Source[Logged] | None,
-        assistant: Assistant | None,
+        source: Source[LogPart] | None,
+        model: ValueModel | None,
     ) -> None:
-        """`source` is None if the log gives no weights."""
-        self.name, self.target, self.settings, self.assistant = name, target, settings, assistant
-        self.owners: list[Hashable] = [] if source is None else [name, (name, "clipped")][: 1 + settings.clips]
-        self.clip = None if isinstance(settings.clip, str) else settings.clip
-        self.smoothing = None
+        self.target, self.settings, self.weighs = target, settings, source is not None
+        self.owners = [(name, clipped) for clipped in (False, True)[: 1 + (self.weighs and settings.clips)]]
+        self.clip, self.smoothing = None if isinstance(settings.clip, str) else settings.clip, None
         if source is not None and settings.clip == "auto":
             self.clip = automatic_cap(self._largest(source, lambda weights: weights.logs().max(axis=1)))
-        if source is not None and settings.asks_for("psis"):
+        if source is not None and any(each.reads("smoothed_weights") for each in settings.declared):
             self.smoothing = Smoothing.of(self._largest(source, lambda weights: weights.final.logs()[:, 0]).ascending())
+        self.use(model)
 
-    def weighing(self, part: Logged) -> Weighing:
-        assert part.behavior is not None
-        return Weighing(action_probabilities(part.layout.log.table, self.target, "target"), part.behavior)
+    def use(self, model: ValueModel | None) -> None:
+        """Take this model, and work out what there is to sum."""
+        self.model = model
+        self.reported = self.settings.declared if self.settings.estimators else [*filter(self._runs, OURS.values())]
+        needed, others = selection.needs(model) if self.weighs else ([DM], [])
+        means = [mean for estimator in (*needed, *self.reported) for mean in estimator.means]
+        self.positions = {term: at for at, term in enumerate(dict.fromkeys(mean.term for mean in means + others))}
+        # The extremes of these values bound what an unseen episode could have.
+        self._ranged = {mean.term for mean in means if mean.counts and mean.term.values not in REWARDS}
+        self._forms = [(self.positions[mean.term], mean.normalized) for mean in means + others]
+        self._corrects = bool(others)
 
-    def _largest(self, source: Source[Logged], pick: Callable[[Weights], Floats]) -> Largest:
+    def _runs(self, estimator: Estimator) -> bool:
+        """Whether one of ours runs unasked."""
+        if not self.weighs or estimator is PSIS:
+            return estimator is DM
+        if estimator.reads("marginal_ratio"):
+            return isinstance(self.model, TabularModel)
+        return self.model is not None or not estimator.reads_model
+
+    def _largest(self, source: Source[LogPart], pick: Callable[[Weights], Floats]) -> Largest:
         episodes = source.reduce(lambda part: len(part.layout.log))
 
-        def largest(part: Logged) -> Largest:
-            weighing = self.weighing(part)
+        def largest(part: LogPart) -> Largest:
+            weighing = part.weighing(self.target)
             return merge_all(part.layout.map(lambda block: Largest.of(pick(weighing.weights(block)), episodes)))
 
         return source.reduce(largest)
 
-    def filler(self, part: Logged) -> Callable[[Block, Workings], None]:
+    def columns(self) -> list[Column]:
+        return [((owner, position), normalized) for owner in self.owners for position, normalized in self._forms]
+
+    def profiled(self) -> list[Key]:
+        """The terms that get a `Profile`: that of the importance weights, and any with weights of their own."""
+        terms = [term for term in self.positions if term == selection.DECISION.term or not term.weights]
+        return [(owner, self.positions[term]) for owner in self.owners for term in terms]
+
+    def filler(self, part: LogPart) -> Callable[[Block, Workings], None]:
         """Call the policies on a part, here and not in a thread, and return what adds the terms of each block."""
-        weighings, off_support = {}, None
-        if self.owners:
-            raw = self.weighing(part)
-            clipped = raw._replace(clip=self.clip, clip_ratio=self.settings.clip_ratio)
-            weighings = dict(zip(self.owners, (raw, clipped), strict=False))
-            off_support = unsupported(part.layout.log.table, (self.target, self.settings.behavior), *raw[:2])
-        spaces = {owner: part.layout.space() for owner in weighings}
-        assist = self.assistant.filler(part.layout) if self.assistant else None
+        weighings: list = [None]  # type: ignore[type-arg]
+        if self.weighs:
+            raw = part.weighing(self.target)
+            weighings = [raw, raw._replace(clip=self.clip, clip_ratio=self.settings.clip_ratio)]
+            unsupported = part.unsupported(self.target, raw)
+        spaces = [part.layout.space() for _ in self.owners]
+        values_of = self.model.values(part.layout) if self.model else lambda _: None
 
         def fill(block: Block, workings: Workings) -> None:
-            for owner, weighing in weighings.items():
-                weights = weighing.weights(block, spaces[owner])
-                importance.add_terms(workings, block, owner, block.counted(weights))
-                if owner == self.name:
-                    take_notes(workings, block, (owner, "decision"), weights, off_support)
-                else:
-                    workings.notes[owner, "rows"] = lambda _: clipped.clipped_rows(block)
-                if self.smoothing:
-                    smoothed = weighing.capped(self.smoothing.apply(weights.final))
-                    workings.terms[owner, "smoothed"] = Term(block.counted(smoothed), block.returns)
-            if assist:
-                assist(block, workings, weighings)
+            values = values_of(block)
+            for owner, weighing, space in zip(self.owners, weighings, spaces, strict=False):
+                batch = Batch(block, weighing, space, values, self.smoothing)
+                for term, position in self.positions.items():
+                    workings.terms[owner, position] = found = term.weighted(batch, block)
+                    if term in self._ranged:
+                        workings.extremes[owner, position] = Extremes.of(found[1])
+                if self.weighs:
+                    self._take_notes(workings, block, owner, batch, unsupported)
+            if len(self.owners) > 1:
+                workings.notes[owner, CLIPPED_ROWS] = lambda _: weighing.clipped_rows(block)
 
         return fill
 
-    def columns(self, facts: Facts) -> list[Column]:
-        wanted = [column for owner in self.owners for column in importance.columns(owner, facts, self.settings)]
-        wanted += [((owner, "smoothed"), False) for owner in self.owners if self.smoothing]
-        return wanted + (self.assistant.columns(self.owners) if self.assistant else [])
+    def _take_notes(
+        self, workings: Workings, block: Block, owner: tuple[Hashable, bool], batch: Batch, unsupported: Floats | None
+    ) -> None:
+        """No note holds on to the batch, so the model's many arrays are freed before the next block's are made."""
+        key, is_clipped = (owner, self.positions[selection.DECISION.term]), owner[1]
 
-    def read(self, stats: Statistics, rewards: Extremes, bounded: bool) -> Reading:
-        direct, about_model = self.assistant.direct(stats) if self.assistant else ({}, [])
-        if not self.owners:
-            best = direct["dm"].renamed("dm", "With no importance weights, nothing checks the model.")
-            results = direct | {"best": best, "auto": best._replace(name="auto")}
-            return Reading(results, Diagnostics(stats.facts.episodes, stats.facts.rows), about_model)
-        off_support = unsupported_by_step(stats, self.name)
+        def by_step(stats: Statistics, cells: Floats) -> ByStep:
+            return ByStep(np.einsum("i,it->t", stats.totals[LOGGED].normalized_weights(block.logged)[:, 0], cells))
 
-        def weigh(owner: Hashable) -> tuple[Profile, dict[str, Result], list[Finding]]:
-            profile = Profile(stats, (owner, "decision"), off_support, clipped=owner != self.name)
-            weighted = importance.Weighted(stats, owner, profile, rewards, bounded)
-            results = weighted.results(self.settings) | {"best": weighted.best()}
-            if self.smoothing:
-                results["psis"] = weighted.per_trajectory("psis", "smoothed").traded_for(weighted.wis)
-            if not self.assistant:
-                return profile, results | {"auto": results["best"]} if self.settings.asks_for("auto") else results, []
-            assisted, findings = self.assistant.assisted(weighted, direct)
-            return profile, results | direct | assisted | {"best": assisted["auto"]}, about_model + findings
+        def logged_means(stats: Statistics) -> ByStep | None:
+            return None if stats.totals[key].sums.top_share[-1] else by_step(stats, block.earned)
 
-        profile, results, findings = weigh(self.name)
-        diagnostics = diagnose(stats, (self.name, "decision"), profile)
-        findings = [
-            *about_weights(diagnostics, profile, "clusters" if stats.facts.clusters else "episodes"),
-            *findings,
-        ]
-        if tail_shape(diagnostics):
-            # The tail is that of the final weights, which a discount may make irrelevant to pdis.
-            exposed = ("is", "pdis") if self.settings.gamma ** (stats.facts.longest - 1) > 0.5 else ("is",)
-            results |= {name: results[name].at_best(verdict="doubtful") for name in exposed if name in results}
-        reading = Reading(results, diagnostics, findings)
-        return self._clipped(reading, weigh(self.owners[1])[1], stats) if self.settings.clips else reading
-
-    def _clipped(self, raw: Reading, results: dict[str, Result], stats: Statistics) -> Reading:
-        share = stats.notes[self.owners[1], "rows"] / stats.facts.rows
-        before, after = (stats.totals[owner, "decision"].sums.log_total[-1] for owner in self.owners)
-        removed = max(0.0, -float(np.expm1(after - before)))
-        caps = {"each weight": self.clip, "each ratio": self.settings.clip_ratio}
-        finding = Finding(
-            "clipped",
-            f"Capping {' and '.join(f'{what} at {cap:.4g}' for what, cap in caps.items() if cap)} clipped {share:.2%} "
-            f"of the weights and removed {removed:.2%} of the final weight, so the weighted estimates are biased. "
-            f"Unclipped, the best is {raw.results['best'].value:.4g}, and each interval covers its unclipped one.",
-        )
-        traded = {name: result.traded_for(raw.results[name]) for name, result in results.items() if name != "dm"}
-        diagnostics = replace(raw.diagnostics, clipped_share=share, weight_removed=removed)
-        return Reading(raw.results | traded, diagnostics, [*raw.findings, finding])
+        workings.notes[owner, selection.LOGGED_MEANS] = logged_means
+        if self._corrects:
+            corrections = batch.corrections
+            workings.notes[owner, selection.NOISE] = lambda stats: by_step(stats, corrections * corrections)
+        if not is_clipped:
+            take_notes(workings, block, key, batch.weights, unsupported)
+        if not is_clipped and isinstance(self.model, TabularModel):
+            tested = batch.ratios, batch.model.surprises, NEGLIGIBLE_RESIDUAL * self.model.dynamics.rewards.spread
+            workings.notes[owner, HIDDEN_STATE] = lambda _: hidden_state.products(*tested)

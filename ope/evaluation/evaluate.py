@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from ope.estimators import Estimator
 from ope.evaluation.evaluator import Evaluator
 from ope.evaluation.settings import Settings
-from ope.policies.given import Target
 from ope.report import Report
-from ope.results import ReliabilityWarning
+from ope.results import warn_unreliable
+from ope.types import Logs, Seed, Target
+from ope_datasets.arguments import spelled
 from ope_datasets.log.schema import Columns
 
 
+@spelled()
 def evaluate(
-    logs: Any,
+    logs: Logs,
     target: Target = None,
     *,
     gamma: float = 1.0,
     horizon: int | None = None,
-    estimators: Sequence[str] | None = None,
+    estimators: str | Estimator | Sequence[str | Estimator] | None = None,
     behavior: Target = None,
     model: Any = None,
     clip: float | Literal["auto"] | None = None,
@@ -28,7 +30,7 @@ def evaluate(
     reward_range: tuple[float, float] | None = None,
     confidence_level: float = 0.95,
     columns: Columns | None = None,
-    rng: Any = 0,
+    rng: Seed = 0,
 ) -> Report:
     """Estimate what `target` would earn, Σ γᵗ × reward an episode, from the logs of another policy.
 
@@ -39,8 +41,8 @@ def evaluate(
             policy. By default, the column `target_prob` or `target_logprob`.
         gamma: The discount.
         horizon: Count only so many steps of each episode.
-        estimators: The names of those to report. By default `is`, `pdis`, `wis` and `wpdis`, and those that use a
-            model whenever one is given or is cheap to fit.
+        estimators: Those to report: our names, and any `ope.estimators.Estimator` of your own. By default `is`, `pdis`,
+            `wis` and `wpdis`, and those that use a model whenever one is given or is cheap to fit.
         behavior: The logging policy, in the same forms as `target`, or from `ope.fit_behavior`.
         model: A scikit-learn regressor for fitted Q evaluation, or "auto" for our default one.
         clip: A cap on each cumulative weight, or "auto" to choose one from the log. It biases the estimates.
@@ -60,9 +62,8 @@ def evaluate(
     settings = Settings(
         gamma, horizon, estimators, behavior, model, clip, clip_ratio, reward_range, confidence_level, columns, rng
     )
-    report = Evaluator(logs, settings, [target]).run({"target": target}, eager=True)["target"].report()
+    (evaluation,) = Evaluator(logs, settings, [target]).evaluate(target)
+    report, codes = evaluation.report(target), ", ".join(evaluation.codes)
     if report.best.verdict == "unreliable":
-        codes = ", ".join(finding.code for finding in report.findings)
-        message = f"The best estimate, {report.best.value:.4g}, is unreliable ({codes}). See `report.findings`."
-        warnings.warn(message, ReliabilityWarning, stacklevel=2)
+        warn_unreliable(f"The best estimate, {report.best.value:.4g}, is unreliable ({codes}). See `report.findings`.")
     return report

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Literal
 
-from ope.policies.given import Target
+from ope.estimators.catalogue import declarations
+from ope.estimators.declaration import Estimator
+from ope.estimators.doubly_robust import DM
+from ope.results import Finding
+from ope.types import Target
 from ope_datasets.log.schema import Columns, with_lists
-
-IMPORTANCE = ("is", "pdis", "wis", "wpdis")
-MODELLED = ("dm", "dr", "wdr", "mis", "mdr", "auto")
-ESTIMATORS = (*IMPORTANCE, "psis", *MODELLED)
 
 
 @dataclass
@@ -22,7 +22,7 @@ class Settings:
 
     gamma: float = 1.0
     horizon: int | None = None
-    estimators: Sequence[str] | None = None
+    estimators: Any = None  # once checked, None or the declarations by name
     behavior: Target = None
     model: Any = None
     clip: float | Literal["auto"] | None = None
@@ -57,9 +57,8 @@ class Settings:
             usable = hasattr(self.model, "fit") or (isinstance(self.model, str) and self.model == "auto")
             self._require("model", usable, 'a scikit-learn regressor, or "auto"')
         if self.estimators is not None:
-            self.estimators = (self.estimators,) if isinstance(self.estimators, str) else tuple(self.estimators)
-            known = bool(self.estimators) and all(name in ESTIMATORS for name in self.estimators)
-            self._require("estimators", known, f"one or more of {', '.join(ESTIMATORS)}")
+            named = self.estimators
+            self.estimators = named if isinstance(named, _Declarations) else _Declarations(declarations(named))
 
     def _require(self, name: str, holds: bool, rule: str) -> None:
         if not holds:
@@ -67,32 +66,36 @@ class Settings:
 
     def described(self, target: Target) -> dict[str, Any]:
         """For a report: plain values as they are, and objects by their class."""
-        plain = str | int | float | None
-
-        def describe(value: Any) -> Any:
-            if isinstance(value, tuple):
-                return list(value)
-            return (
-                value
-                if isinstance(value, plain)
-                else dict(value)
-                if isinstance(value, Mapping)
-                else type(value).__name__
-            )
-
-        return {name: describe(value) for name, value in ({"target": target} | vars(self)).items()}
+        return {name: _described(value) for name, value in ({"target": target} | vars(self)).items()}
 
     @property
     def clips(self) -> bool:
         return self.clip is not None or self.clip_ratio is not None
 
-    def asks_for(self, *names: str) -> bool:
-        """Whether the user named any of these estimators."""
-        return any(name in (self.estimators or ()) for name in names)
+    @property
+    def declared(self) -> list[Estimator]:
+        """The estimators that the user named, apart from `auto`."""
+        return [each for each in (self.estimators or {}).values() if each]
 
-    def allows(self, *names: str) -> bool:
-        """Whether any of these estimators should run if it can."""
-        return self.estimators is None or self.asks_for(*names)
+    @property
+    def needs_weights(self) -> bool:
+        return any(each is not DM for each in self.declared)
+
+    @property
+    def behavior_findings(self) -> list[Finding]:
+        return self.behavior.findings if hasattr(self.behavior, "held_out_log_prob") else []  # type: ignore[union-attr]
+
+
+class _Declarations(dict[str, Estimator | None]):
+    """`estimators`, checked already."""
+
+
+def _described(value: Any) -> Any:
+    if isinstance(value, tuple | _Declarations):
+        return list(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    return value if isinstance(value, str | int | float | None) else type(value).__name__
 
 
 def _is_number(value: object) -> bool:

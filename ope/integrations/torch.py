@@ -14,6 +14,7 @@ from ope.policies import Gaussian
 from ope.policies.discrete import DiscretePolicy
 from ope.types import Floats, Seed
 from ope_datasets.extras import needs_extra
+from ope_datasets.log.schema import NotFinite
 
 with needs_extra("torch"):
     import torch
@@ -55,6 +56,10 @@ class TorchPolicy:
         """Run the module in batches, and join what `ask` makes of each choice and the rows that it is for."""
         batches = [slice(start, start + self.batch_size) for start in range(0, len(obs), self.batch_size)]
         like = _a_parameter(self.module)
+        if any(
+            parameter.isnan().any() for parameter in self.module.parameters()
+        ):  # which torch would refuse less clearly
+            raise NotFinite("The module's parameters hold nan.")
         with _undisturbed(self.module, like.device):
             outputs = [_checked(self._forward(obs[at], like), len(obs[at])) for at in batches]
             if (whole := _joined(outputs)) is not None:
@@ -140,7 +145,7 @@ class _Chosen(DiscretePolicy):
         precision = torch.promote_types(logits.dtype, torch.float32)
         log_probs = _numpy(logits.T.contiguous().log_softmax(dim=0, dtype=precision))
         if np.isnan(log_probs[0]).any():
-            raise ValueError("The module's logits hold nan or inf. Only -inf is allowed, and not for every action.")
+            raise NotFinite("The module's logits hold nan or inf. Only -inf is allowed, and not for every action.")
         super().__init__(lambda _: log_probs.T)
 
     def _probs(self, numbers: Floats) -> Floats:

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from ope.kernel.arrays import Floats, dot
+from ope.kernel.arrays import dot
+from ope.types import Floats
 
 _KNOTS = 2048  # the band is computed at so many points at most, and carried outwards to those between
 _TIE = 1e-12  # the relative error of a sum, within which 0.1 + 0.2 counts as 0.3
@@ -103,7 +104,7 @@ class _Spread(NamedTuple):
     cdf: Floats
     squares: Floats
     products: Floats
-    concentration: float
+    inverse_ess: float
     top_share: float
 
     def limits(self, risk: float) -> tuple[Floats, Floats]:
@@ -118,7 +119,7 @@ class _Spread(NamedTuple):
 
         total = 1 + self.top_share
         mean = (self.cdf + added * self.top_share) / total
-        spread = self.squares - 2 * mean * self.products + mean**2 * self.concentration
+        spread = self.squares - 2 * mean * self.products + mean**2 * self.inverse_ess
         variance = (spread.clip(0) + (self.top_share * (added - mean)) ** 2) / total**2
         inside = (mean > _TIE) & (mean < 1 - _TIE) & (variance > 0)
         draws = mean[inside] * (1 - mean[inside]) / variance[inside]

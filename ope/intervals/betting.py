@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ope.kernel.arrays import Floats
+from ope.types import Floats
 
 LEAST, MOST = 2.0**-40, 2.0**40  # payoffs below are counted as 0, and those above as this: both only lose wealth
 _POINTS = 64  # of the grid, from each power of two to the next

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 from ope.intervals.uncertainty import Shift, Uncertainty
-from ope.kernel.arrays import Floats
 from ope.kernel.passes import Statistics
-from ope.results import Bias, Estimate, Verdict
+from ope.results import EFFECTS, Bias, Estimate, Finding, Kind, Verdict
+from ope.thresholds import AGREEING
+from ope.types import Floats
 
 _VERDICTS: tuple[Verdict, ...] = ("unreliable", "doubtful", "reliable")
 _BIASES: tuple[Bias, ...] = ("biased", "consistent", "unbiased")
 
 
 class Result(NamedTuple):
-    """`influence` is a mix of the stats's columns, and `ceiling` the best verdict that it may be given.
+    """`influence` is a mix of the statistics' columns, and `ceiling` the best verdict that it may be given.
 
     A result that trades variance for an unknown bias, as a clipped one does, has the sound one for its `anchor`. The
     trade adds no knowledge, so its interval covers the anchor's, and its verdict is no better.
@@ -40,22 +42,36 @@ class Result(NamedTuple):
     def verdict(self) -> Verdict:
         if not math.isfinite(self.value):
             return "unreliable"
-        return worst(self.uncertainty.verdict(), self.ceiling, self.anchor.verdict() if self.anchor else "reliable")
+        return _worst(self.uncertainty.verdict(), self.ceiling, self.anchor.verdict() if self.anchor else "reliable")
 
     def estimate(self, confidence_level: float) -> Estimate:
         low, high = self.interval(confidence_level)
         return Estimate(self.name, self.value, self.uncertainty.stderr, low, high, self.bias, self.verdict())
 
     def at_best(self, bias: Bias = "unbiased", verdict: Verdict = "reliable") -> Result:
-        return self._replace(bias=min(self.bias, bias, key=_BIASES.index), ceiling=worst(self.ceiling, verdict))
+        return self._replace(bias=min(self.bias, bias, key=_BIASES.index), ceiling=_worst(self.ceiling, verdict))
+
+    def limited_by(self, findings: Iterable[Finding], kind: Kind) -> Result:
+        """With the bias and verdict that `findings` leave to an estimate of this `kind`."""
+        for effect in (EFFECTS[finding.code] for finding in findings):
+            self = self.at_best(effect.bias, effect.verdict) if effect.touches(kind) else self
+        return self
+
+    def sampled(self, stats: Statistics) -> Result:
+        """With the standard error and the skewness that its influence has."""
+        return self.doubting(stderr=stats.stderr(self.influence), skewness=stats.skewness(self.influence))
+
+    def doubting(self, **changes: Any) -> Result:
+        """With some parts of its `uncertainty` changed."""
+        return self._replace(uncertainty=self.uncertainty._replace(**changes))
 
     def renamed(self, name: str, reason: str) -> Result:
         return self._replace(name=name, reason=reason)
 
     def traded_for(self, anchor: Result) -> Result:
-        """As a tamed form of `anchor`, which is reliable only while it stays within the anchor's sampling margin."""
-        agrees = abs(self.value - anchor.value) <= 2 * anchor.uncertainty.stderr
-        traded = self._replace(anchor=anchor, uncertainty=self.uncertainty._replace(missing=Shift()))
+        """As a steadier form of `anchor`, which is reliable only while it stays within the anchor's sampling margin."""
+        agrees = abs(self.value - anchor.value) <= AGREEING * anchor.uncertainty.stderr
+        traded = self._replace(anchor=anchor).doubting(missing=Shift())
         return traded.at_best("biased", "reliable" if agrees else "doubtful")
 
     def minus(self, other: Result, stats: Statistics, name: str = "gain") -> Result:
@@ -77,5 +93,5 @@ class Result(NamedTuple):
         return difference.at_best(other.bias, other.verdict())
 
 
-def worst(*verdicts: Verdict) -> Verdict:
+def _worst(*verdicts: Verdict) -> Verdict:
     return min(verdicts, key=_VERDICTS.index)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from ope.types import Floats
 
 LOG_ZERO = -1e300
 """Stands for log 0. It acts like −∞ in every sum and exponential, but LOG_ZERO − LOG_ZERO is not NaN."""

@@ -13,9 +13,10 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ope.kernel.arrays import Floats, is_narrow, powers, runs
+from ope.kernel.arrays import is_narrow, powers, runs
 from ope.kernel.sums import Extremes
 from ope.kernel.weights import Weights
+from ope.types import Floats
 from ope_datasets.log.checks import Log
 from ope_datasets.log.ordering import Index
 from ope_datasets.threads import CHUNK, in_threads
@@ -55,7 +56,8 @@ class Block:
         self.earned = rewards.astype(float, copy=False) if steps == 1 else self.discounted(rewards, earned)
         self.returns = self.earned if steps == 1 else np.einsum("it->i", self.earned)[:, None]
         self._extremes: Extremes | None = None
-        self.logged = self.counted(Weights.equal(count))
+        self.equal = Weights.equal(count)
+        self.logged = self.counted(self.equal)
 
     @property
     def extremes(self) -> Extremes:

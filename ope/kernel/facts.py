@@ -49,8 +49,3 @@ class Facts(NamedTuple):
     def censored(self) -> bool:
         """Whether some episode was stopped while others went on."""
         return self.earliest_truncation < self.longest
-
-
-def shows_time_limit(at_longest: int, episodes: int) -> bool:
-    """A limit stops many episodes at once, where the longest of those that ended by themselves stands nearly alone."""
-    return at_longest > min(2, episodes / 20)

@@ -2,8 +2,8 @@
 
 A term pairs weights w[i, t] with values x[i, t], and gives two estimates:
 
-    normalized   Σ_t (Σ_i w x / Σ_i w)
-    plain        Σ_t  Σ_i w x / n
+    normalized     Σ_t (Σ_i w x / Σ_i w)
+    unnormalized   Σ_t  Σ_i w x / n
 
 An episode's influence is how much an estimate falls when the episode is left out: the jackknife (Efron and Stein,
 1981), which unlike the delta method does not shrink as one episode comes to hold most of the weight.
@@ -11,23 +11,18 @@ An episode's influence is how much an estimate falls when the episode is left ou
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
-from ope.kernel.arrays import Floats, row_dots, to_go
+from ope.kernel.arrays import row_dots, to_go
 from ope.kernel.blocks import Block
 from ope.kernel.sums import StepSums
 from ope.kernel.weights import Weights
+from ope.types import Floats
 
 _LEAST_LEFT = 1e-3  # the share of the weight that is taken to remain when the heaviest episode is left out
 
-
-class Term(NamedTuple):
-    """A block's weights and discounted values: episodes × steps, or episodes × 1 for whole episodes."""
-
-    weights: Weights
-    values: Floats
+Weighted = tuple[Weights, Floats]
+"""A term's weights and discounted values in one block: episodes × steps, or episodes × 1 for whole episodes."""
 
 
 class Totals:
@@ -36,27 +31,27 @@ class Totals:
     def __init__(self, sums: StepSums, log_episodes: float, shortest: int) -> None:
         self.sums, self.episodes = sums, np.exp(log_episodes)
         self.normalized = float(sums.mean.sum())
-        self.plain = sums.plain(log_episodes)
+        self.unnormalized = float(sums.unnormalized(log_episodes))
         self._lopsided = sums.top_share.max() > 1 - _LEAST_LEFT
         self._later = _later(sums, shortest) if 1 < len(sums.mean) > shortest else None
 
-    def shares(self, weights: Weights) -> Floats:
+    def normalized_weights(self, weights: Weights) -> Floats:
         """A block's weights over the whole log's total, at its first steps."""
         steps = len(weights.log_peak)
         return weights.scaled * np.exp(np.minimum(weights.log_peak - self.sums.log_total[:steps], 0.0))
 
-    def influence(self, term: Term, block: Block) -> Floats:
-        """Σ_t share / (1 − share) × (x − mean), on the normalized estimate."""
-        w, log_peak = term.weights
+    def influence(self, weights: Weights, values: Floats, block: Block) -> Floats:
+        """Σ_t w̄ / (1 − w̄) × (x − mean), on the normalized estimate."""
+        w, log_peak = weights.scaled, weights.log_peak
         steps = len(log_peak)
         total = np.exp(np.minimum(self.sums.log_total[:steps] - log_peak, 700))
         total[self.sums.top_share[:steps] == 0] = 1.0
-        w = w[:1] if term.weights.are_equal else w
+        w = w[:1] if weights.are_equal else w
         odds = total - w
         if self._lopsided:
             np.maximum(odds, _LEAST_LEFT * total, out=odds)
         np.divide(w, odds, out=odds)
-        deviations = term.values - self.sums.mean[:steps]
+        deviations = values - self.sums.mean[:steps]
         if self._later is None:
             return row_dots(deviations, odds)
         # An ended episode's later terms, −w Σ mean / total, come from one suffix sum, so the cost is linear in rows.
@@ -65,12 +60,11 @@ class Totals:
         influence -= w[:, -1] * (later.take(block.lengths) * np.exp(min(log_peak[-1] - log_scale, 700)))
         return influence
 
-    def plain_influence(self, term: Term, block: Block) -> Floats:
-        """(Σ_t w x − estimate) / (n − 1), on the plain estimate."""
-        w, log_peak = term.weights
+    def unnormalized_influence(self, weights: Weights, values: Floats, block: Block) -> Floats:
+        """(Σ_t w x − estimate) / (n − 1), on the unnormalized estimate."""
         count = 1.0 if block.sample_weights is None else block.sample_weights
-        earned = row_dots(w * term.values, np.exp(log_peak)[None])
-        earned -= count * self.plain
+        earned = row_dots(weights.scaled * values, np.exp(weights.log_peak)[None])
+        earned -= count * self.unnormalized
         earned *= 1 / np.maximum(self.episodes - count, _LEAST_LEFT * self.episodes)
         return earned
 

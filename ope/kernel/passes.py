@@ -9,28 +9,32 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ope.kernel.arrays import Floats, dot
+from ope.kernel.arrays import dot
 from ope.kernel.blocks import Block, Layout
 from ope.kernel.facts import Facts
-from ope.kernel.influences import Term, Totals
+from ope.kernel.influences import Totals, Weighted
 from ope.kernel.merging import Source, merge_all
 from ope.kernel.sums import Extremes, StepSums
+from ope.types import Floats
 
-Key = tuple[Hashable, str]
-"""Whose term it is, and which."""
+Key = tuple[Hashable, Hashable]
+"""Whose term or note it is, and which."""
 
 Column = tuple[Key, bool]
-"""A term, and whether the influence meant is that on its plain estimate rather than its normalized one."""
+"""A term, and whether the influence meant is that on its normalized estimate rather than its unnormalized one."""
 
-LOGGED: Key = (None, "logged")
+LOGGED: Key = (None, None)
 Result = TypeVar("Result")
 
 
 @dataclass
 class Workings:
-    """A block's workings. A note is any further summary, to be made once the first pass is tallied."""
+    """What is summed over one block. The terms are given without the sample weights, which `Part` then applies.
 
-    terms: dict[Key, Term] = field(default_factory=dict)
+    A note is any further summary, to be made in the second pass.
+    """
+
+    terms: dict[Key, Weighted] = field(default_factory=dict)
     extremes: dict[Key, Extremes] = field(default_factory=dict)
     notes: dict[Key, Callable[[Statistics], Any]] = field(default_factory=dict)
 
@@ -44,16 +48,20 @@ class Part:
 
     def map(self, function: Callable[[Block, Workings], Result]) -> list[Result]:
         def apply(block: Block) -> Result:
-            with np.errstate(over="ignore", invalid="ignore"):  # plain estimates may overflow, and then say so
+            with np.errstate(over="ignore", invalid="ignore"):  # unnormalized estimates may overflow, and then say so
                 return function(block, self._workings(block))
 
         return self.layout.map(apply, self._effort)
 
     def _workings(self, block: Block) -> Workings:
         if block not in self._filled:
-            workings = Workings({LOGGED: Term(block.logged, block.returns)})
+            workings = Workings({LOGGED: (block.equal, block.returns)})
             for fill in self._fillers:
                 fill(block, workings)
+            if block.sample_weights is not None:
+                distinct = {id(weights): weights for weights, _ in workings.terms.values()}
+                counted = {at: block.counted(weights) for at, weights in distinct.items()}
+                workings.terms = {key: (counted[id(w)], values) for key, (w, values) in workings.terms.items()}
             self._filled[block] = workings
         return self._filled[block]
 
@@ -80,23 +88,32 @@ class Moments(NamedTuple):
 
 
 class Statistics:
-    """All that the passes learn. An estimate's influence is a mix of the terms': a vector, built from `influence`."""
+    """The sufficient statistics of a log: the terms' `totals`, the covariances of their `columns`, and the `notes`.
 
-    def __init__(self, source: Source[Part], wanted: Callable[[Facts], list[Column]]) -> None:
+    An estimate's influence is a mix of the columns': a vector, built from `influence`. In a log with clusters, the
+    `profiled` terms also get `by_cluster`: Σ w̄² and Σ (w̄ − logged w̄)², of the clusters' normalized final weights.
+    """
+
+    def __init__(self, source: Source[Part], columns: list[Column], profiled: list[Key]) -> None:
         self.facts: Facts
-        self.facts, sums, extremes = source.reduce(_first_pass)
-        self.extremes: dict[Key, Extremes] = extremes
+        self.extremes: dict[Key, Extremes]
+        self.facts, sums, self.extremes, alike = source.reduce(_first_pass)
         self.log_episodes = float(sums[LOGGED].log_total[0])
-        self.totals = {key: Totals(value, self.log_episodes, self.facts.shortest) for key, value in sums.items()}
-        self._columns = [(LOGGED, False), *wanted(self.facts)]
+        # Terms that were the very same arrays in every block are one, as steps and episodes are in a bandit log.
+        same = {key: first for (key, first), blocks in alike.items() if blocks == alike[LOGGED, LOGGED]}
+        self._first: dict[Key, Key] = {key: same.get(key, key) for key in sums}
+        totals = {key: Totals(sums[key], self.log_episodes, self.facts.shortest) for key in set(self._first.values())}
+        self.totals = {key: totals[first] for key, first in self._first.items()}
+        self._columns = list(dict.fromkeys([(LOGGED, True), *((self._first[key], form) for key, form in columns)]))
+        self._profiled = [LOGGED, *profiled]
         self.notes: dict[Key, Any]
-        self.by_cluster: dict[Key, Floats]  # of the clusters' final shares: Σ share², and Σ (share − logged share)²
+        self.by_cluster: dict[Key, Floats]
         self._moments, self.notes, self.by_cluster = source.reduce(self._second_pass)
-        self.logged_ess = 1 / float((self.by_cluster[LOGGED] if self.by_cluster else sums[LOGGED].concentration)[0])
+        self.logged_ess = 1 / float((self.by_cluster[LOGGED] if self.by_cluster else sums[LOGGED].inverse_ess)[0])
 
-    def influence(self, key: Key, *, plain: bool = False) -> Floats:
+    def influence(self, key: Key, normalized: bool = True) -> Floats:
         mix = np.zeros(len(self._columns))
-        mix[self._columns.index((key, plain))] = 1.0
+        mix[self._columns.index((self._first[key], normalized))] = 1.0
         return mix
 
     def covariance(self, mixes: Floats) -> Floats:
@@ -124,12 +141,12 @@ class Statistics:
             return ([(block, workings, influences)] if clustered else Moments.of(influences)), notes
 
         found, notes = merge_all(part.map(summarize))
-        moments, concentration = self._by_cluster(part.layout, found) if clustered else (found, {})
-        return moments, notes, concentration
+        moments, by_cluster = self._by_cluster(part.layout, found) if clustered else (found, {})
+        return moments, notes, by_cluster
 
-    def _influence(self, key: Key, plain: bool, block: Block, workings: Workings) -> Floats:
+    def _influence(self, key: Key, normalized: bool, block: Block, workings: Workings) -> Floats:
         totals = self.totals[key]
-        return (totals.plain_influence if plain else totals.influence)(workings.terms[key], block)
+        return (totals.influence if normalized else totals.unnormalized_influence)(*workings.terms[key], block)
 
     def _by_cluster(
         self, layout: Layout, found: list[tuple[Block, Workings, list[Floats]]]
@@ -140,25 +157,27 @@ class Statistics:
 
         def shares(key: Key) -> Floats:
             log_total = self.totals[key].sums.log_total[-1]
-            finals = (workings.terms[key].weights.final for _, workings, _ in found)
-            return np.concatenate([w[:, 0] * np.exp(min(log_peak[0] - log_total, 0.0)) for w, log_peak in finals])
+            finals = (workings.terms[key][0].final for _, workings, _ in found)
+            return np.concatenate([w.scaled[:, 0] * np.exp(min(w.log_peak[0] - log_total, 0.0)) for w in finals])
 
         # Leaving out a whole cluster takes away its share of the log, where each influence allowed for one episode's.
         logged = shares(LOGGED)
         sizes = np.bincount(clusters, logged)
         leverage = (1 - logged) / np.maximum(1 - sizes, 1e-3)[clusters]
         influences = np.concatenate([influences for _, _, influences in found], axis=1) * leverage
-        held = {key: np.bincount(clusters, shares(key)) for key in self.totals if key[1] in ("logged", "decision")}
-        concentration = {key: np.square([share, share - sizes]).sum(axis=1) for key, share in held.items()}
-        return Moments.of([np.bincount(clusters, row).astype(float) for row in influences]), concentration
+        held = {key: np.bincount(clusters, shares(key)) for key in self._profiled}
+        squares = {key: np.square([share, share - sizes]).sum(axis=1) for key, share in held.items()}
+        return Moments.of([np.bincount(clusters, row).astype(float) for row in influences]), squares
 
 
-def _first_pass(part: Part) -> tuple[Facts, dict[Key, StepSums], dict[Key, Extremes]]:
-    def summarize(block: Block, workings: Workings) -> tuple[dict[Key, StepSums], dict[Key, Extremes]]:
-        distinct = {id(term): term for term in workings.terms.values()}
-        sums = {at: StepSums.of(term.weights, term.values, block.sample_weights) for at, term in distinct.items()}
-        return {key: sums[id(term)] for key, term in workings.terms.items()}, {
-            LOGGED: block.extremes
-        } | workings.extremes
+def _first_pass(part: Part) -> tuple[Any, ...]:
+    """The facts; each term's sums and extremes; and for each term and the first that it equals, in how many blocks."""
+
+    def summarize(block: Block, workings: Workings) -> tuple[Any, ...]:
+        terms, firsts = workings.terms, dict[tuple[int, ...], Key]()
+        first = {key: firsts.setdefault(tuple(map(id, term)), key) for key, term in terms.items()}
+        sums = {key: StepSums.of(*terms[key], block.sample_weights) for key in firsts.values()}
+        extremes = {LOGGED: block.extremes} | workings.extremes
+        return {key: sums[first[key]] for key in terms}, extremes, dict.fromkeys(first.items(), 1)
 
     return Facts.of(part.layout), *merge_all(part.map(summarize))

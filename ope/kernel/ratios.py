@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ope.kernel.arrays import Floats
 from ope.kernel.blocks import Block
 from ope.kernel.weights import Weights
+from ope.types import Floats
 from ope_datasets.log.checks import Probabilities
 
 
@@ -50,7 +50,7 @@ class Weighing(NamedTuple):
         return int(np.count_nonzero(block.blank(over)))
 
     def _product(self, block: Block, space: Floats | None = None) -> Weights:
-        # Plain products are several times faster than logarithms, and serve until one leaves the range of a float.
+        # Products are several times faster than logarithms, and serve until one leaves the range of a float.
         if self._is_plain:
             with suppress(FloatingPointError), np.errstate(over="raise", under="raise"):
                 return Weights.from_ratios(self.ratios(block, space))

@@ -11,18 +11,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ope.kernel.arrays import Floats, column_dots, extended, is_narrow, log, reciprocal, to_go
+from ope.kernel.arrays import LOG_ZERO, column_dots, extended, is_narrow, log, reciprocal, to_go
 from ope.kernel.weights import Weights
+from ope.types import Floats
 
 
 class StepSums(NamedTuple):
-    """At each step, with an episode's share being its weight over the total; all but the first are 0 with no weight."""
+    """At each step, with w̄ = w / Σ w being the normalized weights. All but the first are 0 where no weight is left."""
 
     log_total: Floats  # log Σ w
-    mean: Floats  # Σ share × value
-    concentration: Floats  # Σ share², which is 1 / ESS
-    top_share: Floats
-    mean_sample_weight: Floats | None  # Σ share × sample weight
+    mean: Floats  # Σ w̄ × value
+    inverse_ess: Floats  # Σ w̄²
+    top_share: Floats  # the largest w̄
+    mean_sample_weight: Floats | None  # Σ w̄ × sample weight
 
     @classmethod
     def of(cls, weights: Weights, values: Floats, sample_weights: Floats | None = None) -> StepSums:
@@ -51,7 +52,7 @@ class StepSums(NamedTuple):
         return StepSums(
             log_peak + np.log(total),
             p * a.mean + q * b.mean,
-            p * p * a.concentration + q * q * b.concentration,
+            p * p * a.inverse_ess + q * q * b.inverse_ess,
             np.maximum(p * a.top_share, q * b.top_share),
             None
             if a.mean_sample_weight is None or b.mean_sample_weight is None
@@ -65,13 +66,11 @@ class StepSums(NamedTuple):
         kept.mean[len(self.mean) :] = 0.0
         return kept
 
-    def plain(self, log_episodes: float) -> float:
-        """(1 / n) Σ_t Σ_i w × value. It is infinite, never NaN, where it overflows."""
-        log_peak = self.log_total.max(where=self.mean != 0, initial=-np.inf)
-        if log_peak == -np.inf:
-            return 0.0
-        scaled = (self.mean * np.exp(np.minimum(self.log_total - log_peak, 0))).sum()
-        return float(scaled * np.exp(log_peak - log_episodes)) if scaled else 0.0
+    def unnormalized(self, log_episodes: Floats | float) -> Floats:
+        """(1 / n) Σ_t Σ_i w × value, the steps being the last axis. It is infinite, never NaN, where it overflows."""
+        log_peak = self.log_total.max(axis=-1, where=self.mean != 0, initial=LOG_ZERO, keepdims=True)
+        scaled = (self.mean * np.exp(np.minimum(self.log_total - log_peak, 0))).sum(axis=-1)
+        return np.where(scaled != 0, scaled * np.exp(log_peak[..., 0] - log_episodes), 0.0)
 
 
 class ByStep(NamedTuple):

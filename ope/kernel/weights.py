@@ -2,18 +2,37 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from ope.kernel.arrays import LOG_ZERO, Floats, accumulate, log, reciprocal
+from ope.kernel.arrays import LOG_ZERO, accumulate, log, reciprocal
+from ope.types import Floats
 
 
-class Weights(NamedTuple):
-    """w[i, t] = scaled[i, t] × exp(log_peak[t]), where the heaviest episode at each step is scaled to 1."""
+@dataclass(eq=False)
+class Weights(NDArrayOperatorsMixin):
+    """w[i, t] = scaled[i, t] × exp(log_peak[t]), where the heaviest episode at each step is scaled to 1.
+
+    In arithmetic, in NumPy's functions and under an index, they are the plain array w, which may overflow.
+    """
 
     scaled: Floats
     log_peak: Floats
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Floats:
+        # To 12 digits, or the scale's rounding would decide whether a weight of exactly 10 counts as over 10.
+        logs = self.logs()
+        unit = 10.0 ** (11 - np.floor(logs / np.log(10)).clip(-290, 290))
+        return np.asarray(np.round(np.exp(logs) * unit) / unit, dtype)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
+        return NotImplemented if "out" in options else getattr(ufunc, method)(*map(np.asarray, inputs), **options)
+
+    def __getitem__(self, index: Any) -> Any:
+        return np.asarray(self)[index]
 
     @classmethod
     def equal(cls, episodes: int) -> Weights:

@@ -11,11 +11,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from ope.kernel.arrays import Floats
-from ope.models.labels import FOLDS, Folds, Vocabulary, by_row, check_folds, is_discrete, seed_of
+from ope.models.labels import Folds, Vocabulary, by_row, check_folds, is_discrete, seed_of
 from ope.models.learners import fitted, matrix
 from ope.policies import TabularPolicy
 from ope.results import Finding
+from ope.thresholds import CLEARLY, FOLDS, MISCALIBRATED, ROWS_TO_COUNT, WORSE_LOG_LOSS
+from ope.types import Floats, Logs, Seed
 from ope_datasets.extras import needs_extra
 from ope_datasets.log.checks import Episodes
 from ope_datasets.log.ordering import Index
@@ -26,7 +27,9 @@ Predictor = Callable[[NDArray[Any]], Floats]
 """From a batch of observations to each action's probability."""
 
 
-def fit_behavior(logs: Any, classifier: Any = None, *, rng: Any = 0, columns: Columns | None = None) -> FittedBehavior:
+def fit_behavior(
+    logs: Logs, classifier: Any = None, *, rng: Seed = 0, columns: Columns | None = None
+) -> FittedBehavior:
     """Estimate the logging policy from a log's `obs` and discrete `action`, to pass to `evaluate` as `behavior=`.
 
     By default, discrete observations are counted, and others go to whichever of logistic regression and gradient
@@ -45,7 +48,8 @@ def fit_behavior(logs: Any, classifier: Any = None, *, rng: Any = 0, columns: Co
             "estimators=['dm'], which needs no behavior probabilities."
         )
     # Tuples of whole numbers that seldom repeat, such as ages and counts, are measurements all the same.
-    countable = is_discrete(obs) and (obs.ndim == 1 or obs.dtype == object or 5 * len(Vocabulary(obs)) <= len(obs))
+    labels = obs.ndim == 1 or obs.dtype == object
+    countable = is_discrete(obs) and (labels or ROWS_TO_COUNT * len(Vocabulary(obs)) <= len(obs))
     if classifier is not None and not hasattr(classifier, "predict_proba"):
         raise ValueError(f"`classifier` needs `predict_proba`, which {type(classifier).__name__} lacks.")
     choices = [None] if countable else _default_classifiers() if obs.dtype.kind in "biuf" else []
@@ -63,8 +67,9 @@ class FittedBehavior:
         actions: The logged actions, in the order of the columns of `probs`.
         log_loss: On held-out rows.
         calibration: For each tenth of the held-out probabilities, their mean and how often the action was taken.
-        calibrated: Whether no tenth is off by more than 0.03 and four standard errors, and our default predicts no
-            better by 0.01 and four. Counts always pass: their only error is noise, which the intervals allow for.
+        calibrated: Whether no tenth is off clearly and by more than 0.03, and our default's log loss is not
+            lower, clearly and by more than 0.01. Counts always pass: their only error is noise, which the intervals
+            allow for.
     """
 
     def __init__(self, table: Table, classifier: Any, seed: int, rival: FittedBehavior | None = None) -> None:
@@ -85,17 +90,12 @@ class FittedBehavior:
         self.log_loss = float(self._losses.mean())
         self.calibration = _calibration(predicted, taken)
         gap = (self.calibration["observed"] - self.calibration["predicted"]).abs()
-        off = gap[(gap > 0.03) & (gap > 4 * self.calibration["stderr"])]
-        self._fault = (
-            f"are off by up to {off.max():.2f} (see `.calibration`)" if len(off) and classifier is not None else ""
-        )
-        if rival and self.log_loss - rival.log_loss > max(
-            0.01, 4 * np.std(self._losses - rival._losses) / len(obs) ** 0.5
-        ):
-            self._fault += (
-                f"{' and ' * bool(self._fault)}predict worse than our default's (log loss {rival.log_loss:.3g})"
-            )
-        self.calibrated = not self._fault
+        off = gap[(gap > MISCALIBRATED) & (gap > CLEARLY * self.calibration["stderr"]) & (classifier is not None)]
+        self._faults = [f"are off by up to {off.max():.2f} (see `.calibration`)"] if len(off) else []
+        excess = self._losses - (rival or self)._losses
+        if rival and excess.mean() > max(WORSE_LOG_LOSS, CLEARLY * excess.std() / len(obs) ** 0.5):
+            self._faults.append(f"predict worse than our default's (log loss {rival.log_loss:.3g})")
+        self.calibrated = not self._faults
 
     def probs(self, obs: ArrayLike) -> Floats:
         """The mean of the folds' fits."""
@@ -127,7 +127,8 @@ class FittedBehavior:
         )
         off = Finding(
             "miscalibrated",
-            f"On held-out episodes the fitted probabilities {self._fault}. Try another classifier, or none.",
+            f"On held-out episodes the fitted probabilities {' and '.join(self._faults)}. Try another classifier, or "
+            "none.",
         )
         return [assumed] if self.calibrated else [assumed, off]
 

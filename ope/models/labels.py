@@ -9,12 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ope.thresholds import FOLDS
 from ope_datasets.log.checks import Episodes
 from ope_datasets.log.labels import Labels
 from ope_datasets.log.ordering import Index
 from ope_datasets.log.schema import LogError
-
-FOLDS = 5
 
 
 def is_discrete(values: NDArray[Any]) -> bool:

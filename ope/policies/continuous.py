@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ope.types import Floats, PerObservation, Seed
+from ope_datasets.log.schema import NotFinite, error_for
 
 ROUNDING = 2.0**-22  # a few float32 steps: an action stored this close to a bound, relative to its size, was at it
 SATURATION = 1e-6  # tanh values this close to ±1 no longer tell which draw they came from
@@ -143,7 +144,7 @@ def _per_row(source: PerObservation, obs: ArrayLike, name: str) -> Floats:
             f"It must be ({len(obs)},) or ({len(obs)}, size)."
         )
     if not np.isfinite(values).all():
-        raise ValueError(f"The policy's {name} must be finite, but it holds {values[~np.isfinite(values)][0]}.")
+        raise NotFinite(f"The policy's {name} must be finite, but it holds {values[~np.isfinite(values)][0]}.")
     return np.array(values) if callable(source) else np.asarray(values)  # a function may reuse its output
 
 
@@ -153,4 +154,4 @@ def _columns(values: Floats) -> Floats:
 
 def _check_std(std: Floats) -> None:
     if not np.all(std > 0):
-        raise ValueError(f"`std` must be above 0, not {std.min()}. For no noise, use ope.policies.Deterministic.")
+        raise error_for(std)(f"`std` must be above 0, not {std.min()}. For no noise, use ope.policies.Deterministic.")

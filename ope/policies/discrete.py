@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ope.types import Floats, PerObservation, Seed
 from ope_datasets.log.labels import Labels
-from ope_datasets.log.schema import LogError
+from ope_datasets.log.schema import LogError, error_for
 
 SUM_TOLERANCE = 1e-5  # above the rounding of a float32 softmax
 
@@ -29,11 +29,11 @@ class DiscretePolicy:
         self.obs_start: Any = int(obs_start)
         self.action_start = int(action_start or getattr(getattr(numbers, "__self__", None), "action_start", 0))
         self._function = numbers if callable(numbers) else None
-        self._observations: Labels | None = None
+        self.obs_labels: Labels | None = None
         self._actions: Labels | None = None
         numbers = _as_pandas(numbers)
         if isinstance(numbers, pd.DataFrame):
-            self._observations, numbers = Labels(numbers.index), self._by_action(numbers)
+            self.obs_labels, numbers = Labels(numbers.index), self._by_action(numbers)
         elif isinstance(numbers, pd.Series):
             numbers = self._by_action(numbers.to_frame().T).iloc[0]
         if not callable(numbers):
@@ -45,7 +45,7 @@ class DiscretePolicy:
     @property
     def table(self) -> Floats | None:
         """The probabilities of a policy whose observations are positions in a table; otherwise None."""
-        return self._table if self._function is None and self._observations is None else None
+        return self._table if self._function is None and self.obs_labels is None else None
 
     @property
     def action_labels(self) -> pd.Index[Any] | None:
@@ -144,8 +144,8 @@ class DiscretePolicy:
         obs, sizes = np.atleast_1d(obs), self._table.shape[:-1]
         if not sizes:
             return np.zeros(len(obs), dtype=np.intp)
-        if self._observations is not None:
-            return _found(self._observations, obs, "row for the observation")
+        if self.obs_labels is not None:
+            return _found(self.obs_labels, obs, "row for the observation")
         parts = obs[None] if obs.ndim == 1 else obs.T
         if len(parts) != len(sizes):
             raise ValueError(
@@ -257,7 +257,7 @@ def _highest(q: Floats) -> Floats:
 def _bad_row(numbers: Floats, wrong: NDArray[np.bool_], rule: str) -> ValueError:
     place = np.unravel_index(wrong.argmax(), wrong.shape)
     row = np.array2string(numbers[place], threshold=12, precision=6, separator=", ")
-    return ValueError(f"Row {', '.join(map(str, place)) or 0} of the policy is {row}. {rule}")
+    return error_for(numbers[place])(f"Row {', '.join(map(str, place)) or 0} of the policy is {row}. {rule}")
 
 
 def action_columns(action: ArrayLike, labels: Labels | None, start: int, actions: int) -> NDArray[np.intp]:

@@ -7,32 +7,30 @@ import io
 import math
 import os
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ope.display import printable
 from ope.report import plots, text
+from ope.report.contents import Contents
 from ope.results import Estimate
 from ope.version import __version__
 from ope_datasets.atomic import replacing
 from ope_datasets.extras import needs_extra
 
-if TYPE_CHECKING:
-    from ope.report.report import Report
-
 PLOTTED = 3  # the leaders of a ranking whose plots are drawn, as each set takes about a second
 Destination = str | os.PathLike[str] | None
 
 
-def report_page(report: Report, path: Destination, labels: bool) -> str:
+def report_page(report: Contents, path: Destination, labels: bool) -> str:
     return _render("report.html", path, labels, report=report)
 
 
 def ranking_page(
     conclusion: str,
-    reports: Mapping[str, Report],
+    reports: Mapping[str, Contents],
     calls: Mapping[str, str],
     pairs: pd.DataFrame,
     path: Destination,
@@ -77,7 +75,7 @@ def _render(template: str, path: Destination, labels: bool, **content: Any) -> s
     return page
 
 
-def _figures(report: Report) -> dict[str, str]:
+def _figures(report: Contents) -> dict[str, str]:
     """Each plot as an image of its own, by description, so that a narrow screen can stack them."""
     with needs_extra("plot"):
         from matplotlib import rc_context
@@ -91,7 +89,7 @@ def _figures(report: Report) -> dict[str, str]:
         panels["Effective sample size at each step"] = plots.plot_ess
         panels["Mean and largest weight at each step"] = plots.plot_spread
 
-    def image(draw: Callable[[Report, Any], Any]) -> str:
+    def image(draw: Callable[[Contents, Any], Any]) -> str:
         figure, svg = Figure((4.8, 3.3), layout="constrained"), io.BytesIO()
         draw(report, figure.subplots())
         with rc_context({"svg.hashsalt": "ope"}):  # with no date either, the same report gives the same bytes

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ope.intervals.uncertainty import ENOUGH_ESS
+from ope.report.contents import Contents
+from ope.thresholds import ENOUGH_ESS
 from ope_datasets.extras import needs_extra
-
-if TYPE_CHECKING:
-    from ope.report.report import Report
 
 BLUE, ORANGE, RED, GREY = "#0072b2", "#e69f00", "#c23b22", "#666666"
 VERDICTS = {"reliable": (BLUE, "o"), "doubtful": (ORANGE, "s"), "unreliable": (RED, "X")}
@@ -22,7 +20,7 @@ def new_axes(rows: int, columns: int, size: tuple[float, float]) -> Any:
     return pyplot.subplots(rows, columns, figsize=size, layout="constrained")[1]
 
 
-def plot_report(report: Report, axes: Any = None) -> Any:
+def plot_report(report: Contents, axes: Any = None) -> Any:
     """Draw the estimates, the weight histogram, the ESS and the weight spread, or as many as there are `axes`."""
     panels = [plot_estimates, plot_weights, plot_ess, plot_spread]
     has_weights = len(report.diagnostics.ess_by_step) > 0
@@ -33,7 +31,7 @@ def plot_report(report: Report, axes: Any = None) -> Any:
     return axes
 
 
-def plot_estimates(report: Report, ax: Any) -> Any:
+def plot_estimates(report: Contents, ax: Any) -> Any:
     """Each estimate with its interval, coloured by verdict. An interval with no end runs off the axes."""
     shown = {"best": report.best} | report.estimates
     points = [x for e in shown.values() for x in (e.value, e.low, e.high) if abs(x) < 1e300] + [report.behavior.value]
@@ -55,7 +53,7 @@ def plot_estimates(report: Report, ax: Any) -> Any:
     return ax
 
 
-def plot_weights(report: Report, ax: Any) -> Any:
+def plot_weights(report: Contents, ax: Any) -> Any:
     """The histogram of final weights, on log scales. The two open-ended bins stand apart, in grey."""
     counts, edges = report.diagnostics.weight_histogram
     inner, step = edges[1:-1], edges[2] / edges[1]
@@ -74,7 +72,7 @@ def plot_weights(report: Report, ax: Any) -> Any:
     return ax
 
 
-def plot_ess(report: Report, ax: Any) -> Any:
+def plot_ess(report: Contents, ax: Any) -> Any:
     """The effective sample size at each step."""
     _by_step(ax, {"ESS": report.diagnostics.ess_by_step})
     ax.axhline(report.diagnostics.episodes, color=GREY, linestyle=":", label="episodes")
@@ -84,7 +82,7 @@ def plot_ess(report: Report, ax: Any) -> Any:
     return ax
 
 
-def plot_spread(report: Report, ax: Any) -> Any:
+def plot_spread(report: Contents, ax: Any) -> Any:
     """The mean weight at each step, which should stay at 1, and the largest."""
     figures = report.diagnostics
     with np.errstate(over="ignore", invalid="ignore"):

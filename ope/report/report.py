@@ -5,22 +5,19 @@ from __future__ import annotations
 import html
 import math
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
-from ope.diagnostics.summary import Diagnostics
-from ope.kernel.facts import Facts
-from ope.results import Estimate, Finding
+from ope.report import plots, text
+from ope.report.contents import Contents
+from ope.report.page import report_page
 from ope.version import __version__
 
 FORMAT_VERSION = 1
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Report:
+class Report(Contents):
     """`best` is the estimate to quote, and `report[name]` any other.
 
     Attributes:
@@ -34,36 +31,6 @@ class Report:
         settings: The arguments that gave this report.
         unclipped: With clipping, what each weighted estimate, and "best", is without it.
     """
-
-    estimates: dict[str, Estimate]
-    best: Estimate
-    behavior: Estimate
-    gain: Estimate
-    diagnostics: Diagnostics
-    findings: list[Finding]
-    facts: Facts
-    settings: dict[str, Any]
-    reason: str
-    unclipped: dict[str, Estimate]
-
-    def __getitem__(self, name: str) -> Estimate:
-        known = self.estimates | {"best": self.best, "behavior": self.behavior, "gain": self.gain}
-        if name not in known:
-            raise KeyError(f"This report has no {name!r}, only {', '.join(known)}. Ask for it with `estimators=`.")
-        return known[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.estimates)
-
-    def __contains__(self, name: str) -> bool:
-        return name in self.estimates
-
-    @property
-    def corrections(self) -> dict[str, float]:
-        """What each doubly robust estimate adds to the model's own value, `dm`."""
-        if "dm" not in self:
-            return {}
-        return {name: self[name].value - self["dm"].value for name in ("dr", "wdr", "mdr") if name in self}
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each estimator."""
@@ -89,20 +56,14 @@ class Report:
 
     def plot(self, axes: Any = None) -> Any:
         """The estimates with their intervals, the weight histogram, and ESS and weight spread by step."""
-        from ope.report.plots import plot_report
-
-        return plot_report(self, axes)
+        return plots.plot_report(self, axes)
 
     def to_html(self, path: str | os.PathLike[str] | None = None, *, labels: bool = False) -> str:
         """One self-contained page, written to `path` if that is given. `labels` names the heaviest episodes."""
-        from ope.report.page import report_page
-
         return report_page(self, path, labels)
 
     def __repr__(self) -> str:
-        from ope.report.text import printout
-
-        return printout(self)
+        return text.printout(self)
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(repr(self))}</pre>"

@@ -5,18 +5,15 @@ from __future__ import annotations
 import math
 import textwrap
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 from ope.display import printable
+from ope.report.contents import Contents
 from ope.results import Estimate, Finding
-
-if TYPE_CHECKING:
-    from ope.report.report import Report
 
 WIDTH = 100
 
 
-def printout(report: Report) -> str:
+def printout(report: Contents) -> str:
     best, level = report.best, f"{100 * report.settings['confidence_level']:g}%"
     rows = [*report.estimates.values(), report.behavior, report.gain]
     lines = [
@@ -37,7 +34,7 @@ def printout(report: Report) -> str:
     return "\n".join([*lines, *listed(report.findings)])
 
 
-def scope(report: Report) -> str:
+def scope(report: Contents) -> str:
     """What was estimated, and from how much."""
     facts, gamma = report.facts, report.settings["gamma"]
     clusters = f" in {facts.clusters:,} clusters" if facts.clusters else ""
@@ -48,7 +45,7 @@ def scope(report: Report) -> str:
     return f"{episodes}{clusters}, {facts.rows:,} row{'s' * (facts.rows > 1)}; gamma {gamma:g}; {span}."
 
 
-def weights(report: Report) -> str:
+def weights(report: Contents) -> str:
     figures = report.diagnostics
     if math.isnan(figures.ess):
         return ""

@@ -8,19 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ope.kernel.arrays import Floats
 from ope.kernel.weights import Weights
 from ope.sampling.inputs import as_values
 from ope.sampling.proposals import Blend, check_alike, log_density, shift_mean
 from ope.sampling.samples import Sample, draw, weighed_points
-from ope.types import Seed
+from ope.thresholds import ELITE, RARER
+from ope.types import Floats, Seed
 from ope_datasets.arguments import check_count
 
 ROUNDS = 20  # which together may use half of the draws
 FEWEST_DRAWS = 4000
 REGIONS = (1, 2, 4, 8, 16)  # the sizes of blend that each round tries
-ELITE = 0.1  # at least this share of a round's draws guides the next
-RARER = 100  # a round makes the event at most so many times rarer, lest one region outrun another that matters
 
 
 def cross_entropy(

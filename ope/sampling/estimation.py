@@ -1,9 +1,8 @@
-"""An expectation from a weighted sample, which is a log of one-step episodes and is judged as one."""
+"""An expectation from a weighted sample, whose draws are judged as a log's episodes are."""
 
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -14,21 +13,22 @@ import pandas as pd
 from ope.diagnostics.heaviest import Largest
 from ope.diagnostics.summary import Diagnostics
 from ope.estimators.clipping import automatic_cap
-from ope.evaluation.evaluation import Evaluation
-from ope.evaluation.evaluator import Evaluator
+from ope.evaluation.evaluator import evaluate_draws
+from ope.evaluation.parts import Draws
 from ope.evaluation.settings import Settings
-from ope.intervals.pairing import Result, worst
-from ope.intervals.uncertainty import ENOUGH_ESS, Shift
-from ope.kernel.arrays import Floats, dot, log
+from ope.intervals.pairing import Result
+from ope.intervals.uncertainty import Shift
+from ope.kernel.arrays import dot, log
 from ope.kernel.weights import Weights
 from ope.report import text
-from ope.results import Estimate, Finding, ReliabilityWarning, Verdict
+from ope.results import EFFECTS, Estimate, Finding, warn_unreliable
 from ope.sampling.findings import about_sample
 from ope.sampling.inputs import aligned, as_log_weights, as_values
 from ope.sampling.products import Products
+from ope.thresholds import ENOUGH_ESS
+from ope.types import Floats
+from ope_datasets.arguments import spelled
 from ope_datasets.log.table import ROUNDING
-
-_CEILINGS: dict[str, Verdict] = {"missing_support": "doubtful", "heavy_tail": "doubtful", "excess_mass": "unreliable"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,6 +64,7 @@ class SampleEstimate(Estimate):
     __str__ = __repr__
 
 
+@spelled()
 def estimate(
     values: Any,
     log_weights: Any,
@@ -104,10 +105,9 @@ def estimate(
     if clip == "auto":
         clip = automatic_cap(Largest.of(log_weights, len(log_weights)))
     name = "wis" if self_normalize else "is"
-    settings = Settings(estimators=[name], clip=clip, confidence_level=confidence_level, columns={"episode": None})
     if value_range is not None and not (np.shape(value_range) == (2,) and np.isfinite(value_range).all()):
         raise ValueError(f"`value_range` must be two finite numbers, (lowest, highest), not {value_range!r}.")
-    settings = replace(settings, reward_range=value_range)
+    settings = Settings(estimators=name, clip=clip, reward_range=value_range, confidence_level=confidence_level)
 
     def single(given: Any, label: str) -> SampleEstimate:
         numbers = as_values(given, label, len(log_weights))
@@ -116,8 +116,7 @@ def estimate(
         found = _judged(numbers, log_weights, settings, covered and not self_normalize, unsupported_mass)
         if found.verdict == "unreliable":
             codes = ", ".join(finding.code for finding in found.findings)
-            message = f"The estimate {found.value:.4g} is unreliable ({codes}). See its `findings`."
-            warnings.warn(message, ReliabilityWarning, stacklevel=3)
+            warn_unreliable(f"The estimate {found.value:.4g} is unreliable ({codes}). See its `findings`.")
         return found
 
     if keys is None:
@@ -136,21 +135,15 @@ def _functions(values: Any, log_weights: Any) -> tuple[list[Any] | None, list[An
     return keys, aligned(named, log_weights, "log_weights")
 
 
-def _analysis(values: Floats, log_weights: Floats, settings: Settings) -> Evaluation:
-    # Only the difference counts, but a behavior log-probability of 0 would claim that no other draw was possible.
-    columns = {"reward": values, "target_logprob": log_weights - 1, "behavior_logprob": np.full(len(values), -1.0)}
-    return Evaluator(pd.DataFrame(columns, copy=False), settings, [None]).run({"target": None})["target"]
-
-
 def _judged(
     values: Floats, log_weights: Floats, settings: Settings, covered: bool, unsupported: float
 ) -> SampleEstimate:
     """The evaluation's own result, held also to what weight × value and the two distributions show."""
-    evaluation = _analysis(values, log_weights, settings)
+    evaluation = evaluate_draws(Draws(values), log_weights, settings)
     (result,) = evaluation.results.values()
     centre = result.value if result.name == "wis" and math.isfinite(result.value) else 0.0
     products = Products.of(values - centre, log_weights)
-    codes, unit = {finding.code for finding in evaluation.findings}, 1.0
+    codes, unit = set(evaluation.codes), 1.0
     if covered:
         codes &= {"excess_mass", "clipped"}
         result = _mean_product(products, log_weights, settings)
@@ -159,19 +152,20 @@ def _judged(
         codes = codes - {"missing_mass", "unseen_episodes"} | {"missing_support"}
         low, high = settings.reward_range or (float(values.min()), float(values.max()))
         gap = Shift(unsupported * max(centre - low, 0.0), unsupported * max(high - centre, 0.0))
-        result = _doubting(result, missing=result.uncertainty.missing.either(gap)).at_best("biased")
+        result = result.doubting(missing=result.uncertainty.missing.either(gap)).at_best("biased")
 
     if not (result.anchor or result).uncertainty.bounded:
         codes.add("no_spread")
     elif not covered and settings.reward_range is None and _runs_away(values, log_weights, evaluation.diagnostics):
         codes.add("unbounded")
-        result = _doubting(result, bounded=False)
+        result = result.doubting(bounded=False)
     if products.ess < ENOUGH_ESS * (1 - 1e-9):
         codes |= set() if codes & {"no_spread", "missing_support"} else {"low_ess"}  # more draws are not their cure
-        result = _doubting(result, ess=min(result.uncertainty.ess, products.ess))
+        result = result.doubting(ess=min(result.uncertainty.ess, products.ess))
     if products.heavy_tail:
         codes.add("heavy_tail")
-    result = result.at_best(verdict=worst("reliable", *(_CEILINGS[code] for code in codes & _CEILINGS.keys())))
+    for code in codes:  # a sample has one estimate, which all its findings touch
+        result = result.at_best(verdict=EFFECTS[code].verdict)
     if result.verdict() == "reliable":  # the evaluation's doubts were of its own best estimate, which may be another
         codes.discard("unseen_episodes")
     elif not codes - {"out_of_range"}:
@@ -190,10 +184,6 @@ def _judged(
     )
 
 
-def _doubting(result: Result, **changes: Any) -> Result:
-    return result._replace(uncertainty=result.uncertainty._replace(**changes))
-
-
 def _runs_away(values: Floats, log_weights: Floats, diagnostics: Diagnostics) -> bool:
     """Whether the weights' tail is too heavy to have a mean, and the values grow along it."""
     if not diagnostics.pareto_k >= 1:
@@ -207,7 +197,7 @@ def _mean_product(products: Products, log_weights: Floats, settings: Settings) -
 
     def mean(scaled: Floats) -> Result:
         plain = replace(settings, clip=None, reward_range=None)
-        return _analysis(scaled, np.zeros(len(scaled)), plain).behavior._replace(name="is")
+        return evaluate_draws(Draws(scaled), np.zeros(len(scaled)), plain).behavior._replace(name="is")
 
     if not isinstance(settings.clip, float):
         return mean(products.scaled)

@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterator
 
 from ope.diagnostics.findings import percent
 from ope.diagnostics.summary import Diagnostics
-from ope.intervals.uncertainty import ENOUGH_ESS
 from ope.results import Finding
 from ope.sampling.products import Products
+from ope.thresholds import ENOUGH_ESS
 
 
 def about_sample(

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ope.kernel.arrays import Floats
+from ope.types import Floats
 from ope_datasets.log.table import FINITE, RULES, Rule
 
 

@@ -9,8 +9,10 @@ import numpy as np
 
 from ope.diagnostics.heaviest import Largest
 from ope.diagnostics.pareto import fit_tail, safe_shape
-from ope.kernel.arrays import Floats, dot, log
+from ope.kernel.arrays import dot, log
 from ope.kernel.weights import Weights
+from ope.thresholds import INFINITE_VARIANCE, NEAR_THE_PEAK
+from ope.types import Floats
 
 
 class Products(NamedTuple):
@@ -24,7 +26,8 @@ class Products(NamedTuple):
 
     @classmethod
     def of(cls, values: Floats, log_weights: Floats) -> Products:
-        sizes, log_peak = Weights.from_logs(log(np.abs(values)) + log_weights)
+        products = Weights.from_logs(log(np.abs(values)) + log_weights)
+        sizes = products.scaled
         counted = sizes[(sizes > 0) & (values != 0)]
         if not len(counted):
             return cls(np.zeros(len(values)), 0.0, 0.0, math.nan, False)
@@ -33,6 +36,6 @@ class Products(NamedTuple):
         ess = float(counted.sum()) ** 2 / dot(counted, counted)
         # Bounded products that pile up at the tail's foot also fit a high k. A real tail spans a wide range (Hill's
         # 1975 estimate shows infinite variance), and has few draws near its peak, which is 1.
-        heavy = shape > 0 and shape > safe_shape(len(counted)) and np.log(tail[1:] / tail[0]).mean() > 0.5
-        heavy = heavy and np.count_nonzero(tail > 0.5) < 10
-        return cls(sizes * np.sign(values), float(log_peak), ess, shape, bool(heavy))
+        heavy = shape > 0 and shape > safe_shape(len(counted)) and np.log(tail[1:] / tail[0]).mean() > INFINITE_VARIANCE
+        heavy = heavy and np.count_nonzero(tail > 0.5) < NEAR_THE_PEAK
+        return cls(sizes * np.sign(values), float(products.log_peak), ess, shape, bool(heavy))

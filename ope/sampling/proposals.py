@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ope.kernel.arrays import Floats
 from ope.sampling.inputs import aligned
+from ope.types import Floats
 
 
 @dataclass(frozen=True, eq=False)

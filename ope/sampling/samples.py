@@ -6,19 +6,29 @@ import math
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ope.kernel.arrays import Floats
 from ope.sampling.estimation import estimate
 from ope.sampling.inputs import as_log_weights
 from ope.sampling.proposals import check_alike, is_discrete, log_density, points_from
-from ope.types import Seed
+from ope.types import Floats, Seed
 from ope_datasets.arguments import check_count
 
 PROBES = 10_000  # points of the target at which the proposal's support is tested
+
+
+class EstimateOptions(TypedDict, total=False):
+    """The options of `ope.sampling.estimate`."""
+
+    self_normalize: bool
+    covered: bool
+    clip: float | Literal["auto"] | None
+    value_range: tuple[float, float] | None
+    unsupported_mass: float
+    confidence_level: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +41,7 @@ class Sample:
     unsupported_mass: float
     normalized: bool
 
-    def estimate(self, function: Any, **options: Any) -> Any:
+    def estimate(self, function: Any, **options: Unpack[EstimateOptions]) -> Any:
         """`ope.sampling.estimate` of a function of all the points, or of a mapping of names to such functions."""
 
         def applied(each: Any) -> Any:
@@ -39,7 +49,7 @@ class Sample:
 
         several = isinstance(function, Mapping)
         values = {name: applied(each) for name, each in function.items()} if several else applied(function)
-        known: dict[str, Any] = {"self_normalize": not self.normalized, "unsupported_mass": self.unsupported_mass}
+        known: EstimateOptions = {"self_normalize": not self.normalized, "unsupported_mass": self.unsupported_mass}
         return estimate(values, self.log_weights, **known | options)
 
 

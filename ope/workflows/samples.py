@@ -5,7 +5,7 @@ from ope.policies import TabularPolicy
 from ope_datasets.samples import read_sample
 
 
-class Sample(Frame):
+class SampleLog(Frame):
     """A log that knows its answer. It has `target_prob`, so it goes into `ope.evaluate` as it is."""
 
     @property
@@ -26,9 +26,9 @@ class Sample(Frame):
         return TabularPolicy(self.attrs["behavior"])
 
 
-def load_sample(name: str = "healthy") -> Sample:
+def load_sample(name: str = "healthy") -> SampleLog:
     """The log "healthy", "exploding" or "missing_support": a frame with `.truth`, `.target` and `.behavior`."""
     logs = read_sample(name)
-    sample = Sample(logs)
+    sample = SampleLog(logs)
     sample.attrs = logs.attrs
     return sample

@@ -59,6 +59,13 @@ class Episodes:
         """The frame's rows at `positions` in episode order: step t of episode i is at `starts[i] + t`."""
         return positions if self.order is None else self.order.take(positions, mode="clip")
 
+    def steps(self, episodes: Index) -> tuple[Index, Index, Index]:
+        """Every step of these episodes, in order: its episode, its number in that episode, and its row of the frame."""
+        lengths = self.lengths[episodes]
+        episode = episodes.repeat(lengths)
+        step = np.arange(len(episode)) - (lengths.cumsum() - lengths).repeat(lengths)
+        return episode, step, self.rows(self.starts[episode] + step)
+
     def labels(self, episodes: Index, role: str = "episode") -> NDArray[Any]:
         """The user's labels of some episodes; in a bandit log, their rows' index."""
         return np.asarray(self._labels(episodes, role))

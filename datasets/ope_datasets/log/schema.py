@@ -9,7 +9,8 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from numpy.typing import NDArray
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from pandas.api.types import is_list_like
 
 Columns = Mapping[str, str | Sequence[str] | None]
@@ -40,6 +41,15 @@ class LogError(ValueError):
     def at(self, position: int) -> LogError:
         self.position = position
         return self
+
+
+class NotFinite(LogError):
+    """The number at fault is NaN or infinite, as those of a policy are once its training has diverged."""
+
+
+def error_for(numbers: ArrayLike, otherwise: type[ValueError] = ValueError) -> type[ValueError]:
+    """The kind of error that these numbers, which are at fault, call for."""
+    return otherwise if np.isfinite(numbers).all() else NotFinite
 
 
 class Several(list[Any]):

@@ -11,7 +11,18 @@ from numpy.typing import NDArray
 
 from ope_datasets.log import notation
 from ope_datasets.log.labels import are_slips, as_text, compound, factorized
-from ope_datasets.log.schema import FLAGS, NUMBERS, SPACES, Columns, Header, LogError, Several, locate, missing_column
+from ope_datasets.log.schema import (
+    FLAGS,
+    NUMBERS,
+    SPACES,
+    Columns,
+    Header,
+    LogError,
+    NotFinite,
+    Several,
+    locate,
+    missing_column,
+)
 from ope_datasets.log.starts import Starts
 from ope_datasets.log.strings import is_text, text_of
 from ope_datasets.threads import by_chunks
@@ -134,7 +145,8 @@ class Table:
         ends = by_chunks(lambda rows: (values[rows].min(), values[rows].max()), len(values))
         if not all(rule.low <= float(low) and float(high) <= rule.high for low, high in ends):
             wide = values.astype(float)
-            raise self.refusal(~((wide >= rule.low) & (wide <= rule.high)), name, rule.remedy)
+            bad = ~((wide >= rule.low) & (wide <= rule.high))
+            raise self.refusal(bad, name, rule.remedy, LogError if np.isfinite(wide[bad]).all() else NotFinite)
         return Numbers(values, float(min(low for low, _ in ends)), float(max(high for _, high in ends)))
 
     def with_numbers(self) -> pd.DataFrame:
@@ -228,13 +240,13 @@ class Table:
             raise self.refusal(bad.any(axis=1), name, "It must be finite: correct it, or drop the whole episode.")
         return values
 
-    def refusal(self, bad: NDArray[np.bool_], name: str, remedy: str) -> LogError:
+    def refusal(self, bad: NDArray[np.bool_], name: str, remedy: str, kind: type[LogError] = LogError) -> LogError:
         """The error for the rows marked `bad`, with their count and the first of them."""
         row, count = int(bad.argmax()), int(bad.sum())
         cell = self.series(name).iloc[row]
         value = "has no value" if pd.isna(cell) is True or cell is pd.NaT else f"is {shown(cell)}"
         others = f" ({count:,} rows are at fault; this is the first)" if count > 1 else ""
-        return LogError(f"Column {name!r} {value} at {self.place(row)}{others}. {remedy}").at(row)
+        return kind(f"Column {name!r} {value} at {self.place(row)}{others}. {remedy}").at(row)
 
     def place(self, row: int) -> str:
         known = [f"{role} {self.cell(role, row)}" for role in ("episode", "step") if role in self]

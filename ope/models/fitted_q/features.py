@@ -6,12 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ope.kernel.arrays import Floats
 from ope.models.fitted_q.transitions import Transitions
+from ope.thresholds import CURVED_SHARE, MOST_EDGES, MOST_FEATURES, OWN_FEATURES
+from ope.types import Floats
 from ope_datasets.log.ordering import Index
-
-_MOST_FEATURES, _MOST_STEPS = 400, 200
-_OWN = 0.3  # of a discrete action's features; the rest are shared, so that a rare action borrows from the others
 
 
 def features(data: Transitions, seed: int) -> tuple[Callable[[Index], Floats], Callable[[Index], Floats]]:
@@ -22,11 +20,11 @@ def features(data: Transitions, seed: int) -> tuple[Callable[[Index], Floats], C
     """
     inputs = data.obs if data.discrete else np.hstack([data.obs, data.action])
     centre, scale, dimensions = inputs.mean(axis=0), inputs.std(axis=0) + 1e-12, inputs.shape[1]
-    room = _MOST_FEATURES // (data.action.shape[1] if data.discrete else 1) - 1 - dimensions
+    room = MOST_FEATURES // (data.action.shape[1] if data.discrete else 1) - 1 - dimensions
     curved = dimensions * (dimensions + 1) <= room and _is_curved((inputs - centre) / scale, data.reward)
     left, right = np.triu_indices(dimensions if curved else 0)
 
-    rng, steps = np.random.default_rng(seed), min(max(room - len(left), 0), _MOST_STEPS)
+    rng, steps = np.random.default_rng(seed), min(max(room - len(left), 0), MOST_EDGES)
     used = rng.random((dimensions, steps)).argsort(axis=0) <= np.arange(steps) % min(dimensions, 4)
     directions, offsets = rng.standard_normal((dimensions, steps)) * used, rng.uniform(0, 3, steps)
     directions /= np.linalg.norm(directions, axis=0)
@@ -39,7 +37,7 @@ def features(data: Transitions, seed: int) -> tuple[Callable[[Index], Floats], C
     def of(rows: Index, action: Floats) -> Floats:
         if not data.discrete:
             return expand(np.hstack([data.obs[rows], action]))
-        copies = _OWN * action + (1 - _OWN) / action.shape[1] ** 0.5
+        copies = OWN_FEATURES * action + (1 - OWN_FEATURES) / action.shape[1] ** 0.5
         each = copies[:, :, None] * expand(data.obs[rows])[:, None, :]
         return np.reshape(each, (len(rows), each.shape[1] * each.shape[2]))
 
@@ -52,10 +50,10 @@ def features(data: Transitions, seed: int) -> tuple[Callable[[Index], Floats], C
 
 
 def _is_curved(z: Floats, reward: Floats) -> bool:
-    """Whether products of inputs explain a tenth of the reward's variance. If not, they only extrapolate wildly."""
+    """Whether products of inputs explain enough of the reward's variance. If not, they only extrapolate wildly."""
     z, reward = z[:: len(z) // 20_000 + 1], reward[:: len(z) // 20_000 + 1]
     left, right = np.triu_indices(z.shape[1])
     linear = np.column_stack([np.ones(len(z)), z])
     designs = linear, np.hstack([linear, z[:, left] * z[:, right]])
     without, with_products = (np.var(reward - x @ np.linalg.lstsq(x, reward)[0]) for x in designs)
-    return bool(without - with_products > 0.1 * reward.var() > 1e-12 * np.mean(reward**2))
+    return bool(without - with_products > CURVED_SHARE * reward.var() > 1e-12 * np.mean(reward**2))

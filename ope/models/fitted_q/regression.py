@@ -7,16 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ope.kernel.arrays import Floats
 from ope.models.fitted_q.features import features
 from ope.models.fitted_q.transitions import Transitions
-from ope.models.labels import FOLDS
 from ope.models.learners import fitted
 from ope.policies.distributions import batches
+from ope.thresholds import FOLDS, RIDGE, ROWS_A_FIT
+from ope.types import Floats
 from ope_datasets.log.ordering import Index
 
-_LEAST_ROWS = 2000  # in the fit for one step, which borrows those of the nearest steps
-_RIDGE = 0.01
 _MOST_ROWS = 40_000  # of each fold, in the fit on our features: beyond this their bias outweighs their noise
 
 
@@ -63,7 +61,7 @@ def with_regressor(data: Transitions, regressor: Any, gamma: float, horizon: int
 def _nearest(rows: Index, step: Index, t: int) -> Index:
     """Of `rows`, which are in order of step, those at step t and as many beside them as a fit needs."""
     start, stop = np.searchsorted(step[rows], [t, t + 1])
-    count = max(stop - start, _LEAST_ROWS)
+    count = max(stop - start, ROWS_A_FIT)
     first = max(min((start + stop - count) // 2, len(rows) - count), 0)
     return rows[first : first + count]
 
@@ -91,7 +89,7 @@ def with_features(data: Transitions, gamma: float, horizon: int, seed: int) -> F
     fit = Fit(np.zeros(len(data.step)), np.zeros(len(data.step)), np.zeros(FOLDS))
     for fold in range(FOLDS):
         whole, stopped, onward = grams.sum(axis=1) - grams[:, fold]
-        ridge = _RIDGE * np.eye(size)
+        ridge = RIDGE * np.eye(size)
         theta = np.tile(np.linalg.solve(whole + ridge, rewards.sum(axis=0) - rewards[fold]), (horizon, 1))
         backup = gamma * np.linalg.solve(whole - stopped + ridge, onward)
         for t in reversed(range(horizon - 1)):

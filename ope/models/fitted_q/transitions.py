@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ope.kernel.arrays import Floats
-from ope.models.labels import FOLDS, check_folds, episode_hashes
+from ope.models.endings import shows_ending
+from ope.models.labels import check_folds, episode_hashes
 from ope.models.learners import matrix
 from ope.policies.distributions import batches, distribution
+from ope.thresholds import ACTION_DRAWS, FOLDS
+from ope.types import Floats
 from ope_datasets.log.checks import Log
 from ope_datasets.log.ordering import Index
 from ope_datasets.log.schema import LogError
-
-_DRAWS = 8  # of a continuous target's action in each state
 
 
 class Transitions:
@@ -27,19 +27,14 @@ class Transitions:
     def __init__(self, log: Log, target: Any, seed: int) -> None:
         hashes = episode_hashes(log, seed)
         order = np.lexsort((episode_hashes(log, seed, by_cluster=False), hashes))
-        lengths = log.lengths[order]
-        episode, ends = np.repeat(order, lengths), lengths.cumsum()
-        self.step = np.arange(len(episode)) - np.repeat(ends - lengths, lengths)
-        self.rows = log.rows(log.starts[episode] + self.step)
+        episode, self.step, self.rows = log.steps(order)
         self.fold = (hashes % FOLDS).astype(np.intp)[episode]
         check_folds(self.fold)
         self.weight = np.ones(len(episode)) if log.sample_weights is None else log.sample_weights[episode]
         self.weight /= self.weight.mean()
         self.reward = log.reward.values[self.rows].astype(float)
         self.continues = self.step < log.lengths[episode] - 1
-        # Stopping is not ending. And at the log's last step only endings could show, so they would be overcounted.
-        stopped = (log.lengths == lengths.max()) | (False if log.truncated is None else log.truncated)
-        self.moved = self.continues | ~stopped[episode]
+        self.moved = self.continues | shows_ending(log.lengths, log.truncated, log.lengths.max())[episode]
 
         obs, action = (log.table.batch(role)[self.rows] for role in ("obs", "action"))
         self.obs, whole = _numbers(obs, "obs"), distribution(target, obs)
@@ -51,7 +46,7 @@ class Transitions:
             self.choices = np.broadcast_to(one_hot, (len(obs), *one_hot.shape))
         else:
             rng = np.random.default_rng(seed)
-            draws = [_drawn(target, obs, rng) for _ in range(_DRAWS)]
+            draws = [_drawn(target, obs, rng) for _ in range(ACTION_DRAWS)]
             draws = draws[:1] if np.array_equal(draws[0], draws[1]) else draws
             self.action, self.choices = _numbers(action, "action"), np.stack([matrix(draw) for draw in draws], axis=1)
             self.chances = np.full((len(obs), len(draws)), 1 / len(draws))

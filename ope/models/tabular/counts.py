@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ope.kernel.arrays import Floats
 from ope.kernel.blocks import Block, Layout
 from ope.kernel.facts import Facts
 from ope.kernel.merging import merge, merge_all
+from ope.models.endings import shows_ending
 from ope.models.labels import Vocabulary, episode_hashes
+from ope.types import Floats
 from ope_datasets.log.ordering import Index
 
 
@@ -73,9 +74,8 @@ class Coding:
         episodes, last = np.arange(len(state)), block.lengths - 1
         following, moved = np.roll(state, -1, axis=1), live.copy(block.order)
         following[episodes, last] = self.states
-        # Stopping is not ending. And at the log's last step only endings could show, so they would be overcounted.
-        stopped = False if log.truncated is None else log.truncated[block.episodes]
-        moved[episodes, last] = ~(stopped | (block.lengths == self.facts.longest))
+        truncated = None if log.truncated is None else log.truncated[block.episodes]
+        moved[episodes, last] = shows_ending(block.lengths, truncated, self.facts.longest)
         weight = 1.0 if block.sample_weights is None else block.sample_weights[:, None] / self.mean_sample_weight
         reward = np.asarray(block.take(log.reward.values), float, order=block.order)
         return Cells(

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import numpy as np
 
-from ope.kernel.arrays import Floats, lookup, reciprocal
-from ope.kernel.facts import Facts, shows_time_limit
+from ope.kernel.arrays import lookup, reciprocal
+from ope.kernel.facts import Facts
+from ope.models.endings import has_time_limit
 from ope.models.tabular.counts import Counts
 from ope.models.tabular.shrinkage import Pool, Rewards
+from ope.thresholds import FURTHEST, STILL_RUNNING
+from ope.types import Floats
 from ope_datasets.log.ordering import Index
 
-_FURTHEST = 20  # times the longest logged episode
 _MOST_PAIRED = 2000  # states for which a table of all pairs is worth its memory
 
 
-class TabularModel:
+class Dynamics:
     """`target` is states × actions. The model has one more state, the end, which is worth 0."""
 
     def __init__(self, counts: Counts, target: Floats, middle_reward: float) -> None:
@@ -50,26 +52,27 @@ class TabularModel:
         return self.reward[..., None] + gamma * self.moves.means(np.ascontiguousarray(values[1:].T))[0]
 
 
-class Plan:
+class Rollout:
     """The target, run in the model for `horizon` steps, and the tables that the log is held against.
 
     That is the log's own length if it shows a time limit, since nothing is known to follow. Otherwise it is the given
     horizon; or, given none, as long as the target's episodes last, if they do end.
     """
 
-    def __init__(self, model: TabularModel, gamma: float, facts: Facts, horizon: int | None) -> None:
+    def __init__(self, model: Dynamics, gamma: float, facts: Facts, horizon: int | None) -> None:
         steps = facts.longest
-        limited = facts.truncated or shows_time_limit(model.counts.longest, facts.episodes)
+        limited = has_time_limit(facts, model.counts.longest)
         self.horizon, self.outlasting = steps if limited else horizon or steps, 0.0
         visits = model.visits(self.horizon + 1)
-        if horizon is None and not limited and (outlasting := float(visits[steps].sum())) > 1e-3:
-            self.outlasting, longer = outlasting, model.visits(_FURTHEST * steps)
-            if (over := longer.sum(axis=1) < 1e-3).any():
+        if horizon is None and not limited and (outlasting := float(visits[steps].sum())) > STILL_RUNNING:
+            self.outlasting, longer = outlasting, model.visits(FURTHEST * steps)
+            if (over := longer.sum(axis=1) < STILL_RUNNING).any():
                 visits, self.horizon = longer, int(over.argmax())
         visits = visits[: self.horizon] * gamma ** np.arange(self.horizon)[:, None]
         self.values = model.values(gamma, self.horizon)
         self.value = float(visits[0] @ self.values[0, :-1])
         self.occupancy: Floats = visits.sum(axis=0)
+        self.decisions = float(self.occupancy.sum())  # discounted, in an episode
 
         self._visits, self._onward = np.ascontiguousarray(visits.T), np.ascontiguousarray(self.values[1:].T)
         # Row by row, as one large product would wake the BLAS's threads, which then spin while ours work.
@@ -78,15 +81,14 @@ class Plan:
         self.expected = np.ascontiguousarray(expected[..., :steps])  # E V[t + 1], by state, action and step
         self.pooled_expected: Floats = np.einsum("sat,st->sa", expected, self._visits)
 
-        # How much shrinking the logged cells' rewards, and their moves, took from the value.
+        # What shrinking the logged cells took from the value. `dm` gives it back, so that shrinkage only fills gaps.
         chosen, moved = self.occupancy[:, None] * model.target, model.moves.count
         rewards = model.counts.rewards.reshape(chosen.shape) * reciprocal(model.rows) - model.rewards.table
         moves = np.einsum("sat,st->sa", sums, self._visits) * reciprocal(moved) - self.pooled_expected
-        self.shrinkage = (
-            float((chosen * rewards)[model.rows > 0].sum()),
-            gamma * float((model.target * moves)[moved > 0].sum()),
+        self.shrinkage = float(
+            (chosen * rewards)[model.rows > 0].sum() + gamma * (model.target * moves)[moved > 0].sum()
         )
-        self.unlogged = float(chosen[model.rows == 0].sum())  # discounted decisions an episode
+        self.unlogged = float(chosen[model.rows == 0].sum())  # of the `decisions`
         self.top_share = float((chosen / (model.rows + 1))[model.rows > 0].max())  # of one more row
 
     def pooled(self, state: Index, following: Index) -> Floats:

@@ -6,18 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from ope.kernel.arrays import Floats, reciprocal
-
-# Bounds on what a prior is worth, in rows: the lower keeps each leverage below 1, the upper lets the data prevail.
-_PRIOR_ROWS = 0.1, 50.0
+from ope.kernel.arrays import reciprocal
+from ope.thresholds import LEAST_PRIOR, MOST_PRIOR
+from ope.types import Floats
 
 
 def prior_rows(noise: float, between: float, degrees: float, rows_a_group: float) -> float:
     """The noise's variance over that of the groups' true means, from a one-way analysis of variance."""
     signal = between - degrees * noise
     if degrees <= 0 or signal <= 1e-9 * abs(between):
-        return _PRIOR_ROWS[1]
-    return min(max(noise * degrees * rows_a_group / signal, _PRIOR_ROWS[0]), _PRIOR_ROWS[1])
+        return MOST_PRIOR
+    return min(max(noise * degrees * rows_a_group / signal, LEAST_PRIOR), MOST_PRIOR)
 
 
 class Pool:

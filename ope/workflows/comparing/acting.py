@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from ope.policies import Gaussian, TabularPolicy
-from ope.policies.given import as_policy, placed
+from ope.policies.given import is_policy, placed
 from ope_datasets.collecting.spaces import spaces_of
 from ope_datasets.log.starts import Starts
 from ope_envs.exact import default_policies
@@ -18,7 +18,7 @@ TILT = 0.2  # how far a blind target strays from its behavior policy
 
 def fitted_to(env: Any, given: Any) -> Any:
     """The policy behind a table, function or policy, counting observations and actions as `env` does."""
-    if as_policy(given) is None:
+    if not is_policy(given):
         raise ValueError(
             f"To act in an environment, a policy is a table, a function or a policy object, not {given!r}."
         )

@@ -6,22 +6,36 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import gymnasium as gym
 import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
+from ope.estimators import Estimator
 from ope.evaluation.settings import Settings
+from ope.types import Seed
 from ope.workflows.comparing import scores
 from ope.workflows.comparing.acting import behavior_and_target, fitted_to
-from ope.workflows.comparing.trials import Estimator, Experiment, Trial, run_all
-from ope_datasets.arguments import check_count
+from ope.workflows.comparing.trials import Experiment, Function, Trial, run_all
+from ope_datasets.arguments import check_count, spelled
 from ope_datasets.collecting.collection import make
+from ope_datasets.log.schema import Columns
 from ope_envs.exact import NoExactValue, dynamics, exact_value
 
 SIZES = (32, 128, 512, 2048)
+Contender = str | Estimator | Function
+
+
+class CompareOptions(TypedDict, total=False):
+    """The options of `ope.evaluate` that `compare` passes on."""
+
+    model: Any
+    clip_ratio: float | None
+    reward_range: tuple[float, float] | None
+    confidence_level: float
+    columns: Columns | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,6 +73,7 @@ class Comparison:
         return printout(self.truth, self.truth_se, self.table, self.selection)
 
 
+@spelled(CompareOptions)
 def compare(
     env: Any,
     behavior: Any = None,
@@ -67,13 +82,13 @@ def compare(
     gamma: float = 1.0,
     episodes: int | Iterable[int] = SIZES,
     repeats: int = 100,
-    estimators: str | Estimator | Sequence[str | Estimator] | Mapping[str, str | Estimator] | None = None,
+    estimators: Contender | Sequence[Contender] | Mapping[str, Contender] | None = None,
     horizon: int | Iterable[int] | None = None,
     clip: Any = None,
     rollouts: int = 10_000,
     jobs: int = -1,
-    rng: int | np.random.Generator = 0,
-    **options: Any,
+    rng: Seed = 0,
+    **options: Unpack[CompareOptions],
 ) -> Comparison:
     """Collect `repeats` logs of `behavior` at each size, and measure each estimator's error for `target`.
 
@@ -84,8 +99,8 @@ def compare(
         gamma: The discount.
         episodes: One size of log, or several.
         repeats: The number of logs of each size.
-        estimators: Names that `ope.evaluate` knows, "best", and functions `f(logs, target, gamma)` that return a
-            number or an `Estimate`. A dict names the functions. By default, those of `ope.evaluate`, and "best".
+        estimators: Any that `ope.evaluate` takes, "best", and functions `f(logs, target, gamma)` that return a number
+            or an `Estimate`. A dict names your own. By default, "best" and all that `evaluate` gives on every log.
         horizon: One length at which to cut episodes, or several.
         clip: One cap on the weights, or several; None among them is no cap.
         rollouts: The episodes of the target that give the truth, where there is no exact value.
@@ -97,9 +112,11 @@ def compare(
     for name, counts in {"episodes": sizes, "repeats": [repeats], "rollouts": [rollouts]}.items():
         for count in counts:
             check_count(name, count)
-    names, custom = _sorted_out(estimators)
+    declared, functions = _sorted_out(estimators)
     for steps, cap in product(horizons, clips):
-        Settings(gamma, steps, [name for name in names or () if name != "best"] or None, clip=cap, **options)
+        Settings(
+            gamma, steps, [each for each in (declared or {}).values() if each != "best"] or None, clip=cap, **options
+        )
 
     world = make(env) if isinstance(env, str) else env
     behavior, target = behavior_and_target(world, behavior, target)
@@ -109,12 +126,15 @@ def compare(
     behavior, targets = fitted_to(world, behavior), {name: fitted_to(world, each) for name, each in named.items()}
     seed = int(np.random.default_rng(rng).integers(2**63))
     runner = _quickest(world, isinstance(env, str))
-    experiment = Experiment(runner, behavior, targets, names, custom, clips, options | {"gamma": gamma}, seed)
+    experiment = Experiment(runner, behavior, targets, declared, functions, clips, {**options, "gamma": gamma}, seed)
     truths = _truths(experiment, world, horizons, rollouts)
 
     trials = [Trial(steps, size, repeat) for repeat, steps, size in product(range(repeats), horizons, sizes)]
     done = tqdm(run_all(experiment, trials, jobs), total=len(trials), unit="log", disable=None, leave=False, delay=1)
     runs = pd.DataFrame([row | truths[row["target"], row["horizon"]] for rows in done for row in rows])
+    if declared is None:  # a model may be fitted only to the worst logs, and its errors there would not be comparable
+        ran = runs.groupby("estimator")["repeat"].transform("size")
+        runs = runs[ran == ran.max()].reset_index(drop=True)
 
     unset = {"target": not isinstance(target, Mapping), "horizon": horizons == [None], "clip": clips == [None]}
     keys = [key for key in ("target", "horizon", "clip", "episodes", "estimator") if not unset.get(key)]
@@ -132,20 +152,22 @@ def _several(given: Any) -> list[Any]:
     return values or [None]
 
 
-def _sorted_out(estimators: Any) -> tuple[list[str] | None, dict[str, Estimator]]:
-    """The names of our estimators, and the user's own by name."""
+def _sorted_out(estimators: Any) -> tuple[dict[str, Any] | None, dict[str, Function]]:
+    """By name: those that `evaluate` takes, and the user's functions."""
     if estimators is None:
         return None, {}
     if isinstance(estimators, Mapping):
-        named = list(estimators.items())
+        named = [(name, replace(e, name=name) if isinstance(e, Estimator) else e) for name, e in estimators.items()]
     else:
-        named = [(getattr(each, "__name__", str(each)), each) for each in _several(estimators)]
-    if len(dict(named)) < len(named) or not all(callable(each) or each == name for name, each in named):
+        named = [
+            (e.name if isinstance(e, Estimator) else getattr(e, "__name__", str(e)), e) for e in _several(estimators)
+        ]
+    if len(dict(named)) < len(named) or any(isinstance(each, str) and each != name for name, each in named):
         raise ValueError(
-            "`estimators` holds our names, and functions with names of their own, as in ['wis', mine] or "
+            "`estimators` holds our names, and your own with names of their own, as in ['wis', mine] or "
             f"{{'wis': 'wis', 'mine': mine}}. Got {estimators!r}."
         )
-    return [name for name, each in named if not callable(each)], {name: each for name, each in named if callable(each)}
+    return {name: e for name, e in named if not callable(e)}, {name: e for name, e in named if callable(e)}
 
 
 def _quickest(env: Any, is_ours_to_copy: bool) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from ope.kernel.arrays import Floats
+from ope.types import Floats
 
 Figures = dict[str, float]
 

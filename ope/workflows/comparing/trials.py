@@ -21,7 +21,7 @@ from ope.workflows.deciding.rank import standing
 from ope_datasets.collecting.collection import collect
 
 Row = dict[str, Any]
-Estimator = Callable[..., Any]
+Function = Callable[..., Any]
 """`estimator(logs, target, gamma=gamma)` returns a number, or an object with `value` and any of `low`, `high` and
 `verdict`, such as an `Estimate`."""
 
@@ -36,13 +36,13 @@ class Trial(NamedTuple):
 
 @dataclass(frozen=True)
 class Experiment:
-    """`names` are our estimators to report, "best" included, or None for all that run by default."""
+    """`declared` are names, "best" among them, and declarations, by name; or None for all that run by default."""
 
     env: Any
     behavior: Any
     targets: Mapping[Any, Any]
-    names: Sequence[str] | None
-    custom: Mapping[str, Estimator]
+    declared: Mapping[str, Any] | None
+    functions: Mapping[str, Function]
     clips: Sequence[Any]
     options: Mapping[str, Any]
     seed: int
@@ -59,7 +59,7 @@ class Experiment:
         logs, rows = self.logs(self.behavior, trial.episodes, trial.horizon, 0, trial.repeat), []
         for clip in self.clips:
             rows += [{"clip": clip} | row for row in self._ours(logs, clip)]
-        for (name, estimator), (label, target) in product(self.custom.items(), self.targets.items()):
+        for (name, estimator), (label, target) in product(self.functions.items(), self.targets.items()):
             answer = estimator(logs.copy(), target, gamma=self.options["gamma"])
             rows.append({"clip": None, "estimator": name, "target": label} | _figures(name, answer))
         return [trial._asdict() | row for row in rows]
@@ -68,26 +68,22 @@ class Experiment:
         """What `evaluate` gives for each target, and whether `rank`, going by that estimate, would call it better."""
         found: dict[str, dict[Any, Evaluation]] = {}
 
-        def study(names: list[str] | None) -> None:
-            settings = Settings(estimators=names, clip=clip, **self.options)
-            for label, evaluation in Evaluator(logs, settings, self.targets.values()).run(self.targets).items():
-                for name, result in (evaluation.results | ({} if names else {"best": evaluation.best})).items():
+        def evaluate(estimators: list[Any] | None) -> None:
+            targets = self.targets.values()
+            evaluator = Evaluator(logs, Settings(estimators=estimators, clip=clip, **self.options), targets)
+            for label, evaluation in zip(self.targets, evaluator.evaluate(*targets), strict=True):
+                for name, result in (evaluation.results | ({} if estimators else {"best": evaluation.best})).items():
                     found.setdefault(name, {})[label] = evaluation._replace(best=result)
 
-        if self.names is None or "best" in self.names:
-            study(None)  # "best" is the choice that `evaluate` makes by default, whatever else is compared
-        if missing := [name for name in self.names or () if len(found.get(name, ())) < len(self.targets)]:
-            study(missing)
-        for name in found if self.names is None else self.names:
-            if name not in found:
-                raise ValueError(f"The estimator {name!r} does not apply to these logs. Leave it out.")
+        declared, count = self.declared, len(self.targets)
+        if declared is None or "best" in declared:
+            evaluate(None)  # "best" is the choice that `evaluate` makes by default, whatever else is compared
+        if missing := [each for name, each in (declared or {}).items() if len(found.get(name, ())) < count]:
+            evaluate(missing)
+        for name in found if declared is None else declared:
             for label, evaluation in found[name].items():
                 estimate = evaluation.best.estimate(evaluation.settings.confidence_level)
-                call = (
-                    {"better": float(standing(evaluation, len(self.targets))["better"])}
-                    if len(self.targets) > 1
-                    else {}
-                )
+                call = {"better": float(standing(evaluation, count)["better"])} if count > 1 else {}
                 yield {"estimator": name, "target": label} | _figures(name, estimate) | call
 
 

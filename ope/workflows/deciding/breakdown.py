@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
 
 from ope.display import Frame
-from ope.evaluation.candidate import Logged
 from ope.evaluation.evaluator import Evaluator
+from ope.evaluation.parts import LogPart
 from ope.evaluation.settings import Settings
-from ope.policies.given import Target
+from ope.types import Logs, Options, Target
 from ope.workflows.deciding.rank import standing
+from ope_datasets.arguments import spelled
 from ope_datasets.log.labels import factorized
 from ope_datasets.log.schema import Columns
 from ope_datasets.log.table import Table
@@ -20,7 +21,8 @@ from ope_datasets.log.table import Table
 MOST_GROUPS = 10_000
 
 
-def breakdown(logs: Any, target: Target = None, *, by: str, **options: Any) -> pd.DataFrame:
+@spelled(Options)
+def breakdown(logs: Logs, target: Target = None, *, by: str, **options: Unpack[Options]) -> pd.DataFrame:
     """The target's value and gain in each group of episodes, such as a day or a country.
 
     Args:
@@ -37,7 +39,7 @@ def breakdown(logs: Any, target: Target = None, *, by: str, **options: Any) -> p
     settings = Settings(**options)
     renamed = {yours: ours for ours, yours in (settings.columns or {}).items() if isinstance(yours, str)}
 
-    def split(part: Logged) -> tuple[dict[Any, list[pd.DataFrame]], list[Columns]]:
+    def split(part: LogPart) -> tuple[dict[Any, list[pd.DataFrame]], list[Columns]]:
         table = part.layout.log.table
         name = _column(table, by, renamed.get(by, by))
         codes, groups = factorized(table.series(name))
@@ -46,18 +48,16 @@ def breakdown(logs: Any, target: Target = None, *, by: str, **options: Any) -> p
         part.layout.log.constant(name, codes)
         if len(groups) > MOST_GROUPS:
             raise ValueError(f"Column {name!r} has over {MOST_GROUPS:,} values. Group them first, as with pandas.cut.")
-        return {group: [rows] for group, (_, rows) in zip(groups, table.with_numbers().groupby(codes), strict=True)}, [
-            table.columns
-        ]
+        frames = ([rows] for _, rows in table.with_numbers().groupby(codes))
+        return dict(zip(groups, frames, strict=True)), [table.columns]
 
     pieces, columns = Evaluator(logs, settings, [target], [by, renamed.get(by, by)]).source.reduce(split)
     within = replace(settings, columns=columns[0])
     rows = []
     for frames in pieces.values():
-        evaluation = Evaluator(pd.concat(frames), within, [target]).run({"target": target}, eager=True)["target"]
+        (evaluation,) = Evaluator(pd.concat(frames), within, [target]).evaluate(target)
         logged = {"episodes": evaluation.stats.facts.episodes, "behavior": evaluation.behavior.value}
-        findings = ", ".join(finding.code for finding in evaluation.findings)
-        rows.append(logged | standing(evaluation, len(pieces)) | {"findings": findings})
+        rows.append(logged | standing(evaluation, len(pieces)) | {"findings": ", ".join(evaluation.codes)})
     table = pd.DataFrame(rows, pd.Index(list(pieces), name=by))
     return Frame(table.sort_index(key=(lambda index: index.map(str)) if "mixed" in table.index.inferred_type else None))
 

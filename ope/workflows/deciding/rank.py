@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import permutations
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
 
@@ -16,22 +15,25 @@ from ope.evaluation.evaluation import Evaluation
 from ope.evaluation.evaluator import Evaluator
 from ope.evaluation.settings import Settings
 from ope.intervals.pairing import Result
-from ope.policies.given import Target, as_policy
+from ope.policies.given import is_policy
 from ope.report import Report
 from ope.report.report import FORMAT_VERSION, strict
+from ope.results import EFFECTS
+from ope.types import Logs, Options, Target
 from ope.version import __version__
+from ope_datasets.arguments import spelled
 from ope_datasets.log.table import shown
 
 
 class _Evidence:
     """What lies behind a ranking, worked out when it is first asked for."""
 
-    def __init__(self, evaluations: dict[str, Evaluation]) -> None:
-        self._evaluations = evaluations
+    def __init__(self, evaluations: dict[str, Evaluation], targets: Mapping[str, Target]) -> None:
+        self._evaluations, self._targets = evaluations, dict(targets)
 
     @cached_property
     def reports(self) -> dict[str, Report]:
-        return {name: evaluation.report() for name, evaluation in self._evaluations.items()}
+        return {name: evaluation.report(self._targets[name]) for name, evaluation in self._evaluations.items()}
 
     @cached_property
     def pairs(self) -> dict[tuple[str, ...], dict[str, Any]]:
@@ -42,7 +44,7 @@ class _Evidence:
         return dict(zip(names, rows, strict=True))
 
     def __getstate__(self) -> dict[str, Any]:
-        """The answers alone, as the evaluations hold the policies, which may be large or impossible to pickle."""
+        """The answers alone, as the policies may be large or impossible to pickle."""
         return {"reports": self.reports, "pairs": self.pairs}
 
 
@@ -119,7 +121,8 @@ class Ranking(Frame):
         return ranking_page(self.conclusion, self.reports, self.calls, self.pairs, path, labels)
 
 
-def rank(logs: Any, targets: Mapping[str, Target] | Iterable[str], **options: Any) -> Ranking:
+@spelled(Options)
+def rank(logs: Logs, targets: Mapping[str, Target] | Iterable[str], **options: Unpack[Options]) -> Ranking:
     """Evaluate several candidates on one log, which is checked and indexed once.
 
     Args:
@@ -132,14 +135,12 @@ def rank(logs: Any, targets: Mapping[str, Target] | Iterable[str], **options: An
         targets = {name: name for name in names} if all(isinstance(name, str) for name in names) else {}
     if not targets:
         raise ValueError("`targets` must name the candidates, as in {'new': policy}, or be a list of columns.")
-    evaluations = Evaluator(logs, _shared(Settings(**options), targets), targets.values()).run(targets, eager=True)
-    table = pd.DataFrame(
-        [standing(evaluation, len(evaluations)) for evaluation in evaluations.values()],
-        pd.Index(list(evaluations), name="name"),
-    )
+    found = Evaluator(logs, _shared(Settings(**options), targets), targets.values()).evaluate(*targets.values())
+    evaluations = dict(zip(targets, found, strict=True))
+    table = pd.DataFrame([standing(each, len(found)) for each in found], pd.Index(list(targets), name="name"))
     order = table.assign(last=table["verdict"] == "unreliable").sort_values(["last", "low"], ascending=[True, False])
     ranking = Ranking(table.loc[order.index])
-    ranking._evidence = _Evidence(evaluations)
+    ranking._evidence = _Evidence(evaluations, targets)
     return ranking
 
 
@@ -149,7 +150,7 @@ def _shared(settings: Settings, targets: Mapping[str, Target]) -> Settings:
         return settings
     # A model in the log's columns is of one target, and would bias the others.
     settings = replace(settings, columns={**(settings.columns or {}), "q_value": None, "state_value": None})
-    if settings.estimators or settings.model is not None or any(as_policy(t) is not None for t in targets.values()):
+    if settings.estimators or settings.model is not None or any(map(is_policy, targets.values())):
         return settings
     return replace(settings, estimators=("wis", "wpdis"))  # the best is one of these, and the rest cost as much again
 
@@ -172,14 +173,9 @@ def _compared(gain: Result, comparisons: int, *sides: Evaluation) -> dict[str, A
 
 
 def _accounted_for(evaluation: Evaluation) -> bool:
-    """Whether the interval allows for all the bias that is known of.
-
-    It cannot for episodes that were cut off, fitted probabilities that are clearly off, a model with no weights to
-    check it, or actions that were never tried and could pay anything.
-    """
-    codes = {finding.code for finding in evaluation.findings}
-    untried = "missing_support" in codes and evaluation.settings.reward_range is None
-    return not (untried or codes & {"truncated", "miscalibrated"} or math.isnan(evaluation.diagnostics.ess))
+    """Whether the interval allows for all the bias that is known of."""
+    rulings = {EFFECTS[code].ranking for code in evaluation.codes}
+    return rulings <= ({"allowed", "needs reward_range"} if evaluation.settings.reward_range else {"allowed"})
 
 
 def _records(table: pd.DataFrame) -> list[dict[str, Any]]:

@@ -9,7 +9,7 @@ M comes from the pilot's transitions, by backward induction:
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -17,18 +17,24 @@ from numpy.typing import NDArray
 
 from ope.engines import open_log
 from ope.evaluation.settings import Settings
-from ope.kernel.arrays import Floats, reciprocal
+from ope.kernel.arrays import reciprocal
+from ope.models.endings import shows_ending
 from ope.models.labels import Vocabulary, is_discrete
 from ope.policies import TabularPolicy
 from ope.policies.distributions import distribution
-from ope.policies.given import Target, has_obs_labels, placed
+from ope.policies.given import has_obs_labels, placed
+from ope.types import Floats, LogOptions, Logs, Options, Target
+from ope_datasets.arguments import spelled
 from ope_datasets.log.checks import Log
 from ope_datasets.log.schema import ROLES, LogError
 
 Rows = dict[str, NDArray[Any]]
 
 
-def design_behavior(logs: Any, target: Target, *, defensive: float = 0.1, **options: Any) -> TabularPolicy:
+@spelled(Options)
+def design_behavior(
+    logs: Logs, target: Target, *, defensive: float = 0.1, **options: Unpack[LogOptions]
+) -> TabularPolicy:
     """A policy to `collect` with, so that `pdis` has less variance than running `target` itself would give.
 
     At least the share `defensive` of each decision is left to the target, so no support is lost and no ratio exceeds
@@ -78,9 +84,7 @@ def _leaning(target: Floats, roots: Floats, share: float) -> Floats:
 
 def _rows(log: Log) -> Rows:
     """The rows in episode order, each with its step and what is known of its episode."""
-    episode = np.arange(len(log)).repeat(log.lengths)
-    step = np.arange(len(episode)) - (log.lengths.cumsum() - log.lengths)[episode]
-    rows = log.rows(log.starts[episode] + step)
+    episode, step, rows = log.steps(np.arange(len(log)))
     return {
         "obs": log.table.batch("obs")[rows],
         "action": log.table.batch("action")[rows],
@@ -103,8 +107,7 @@ class _Model:
         reward = rows["reward"] / (np.abs(rows["reward"]).max() or 1.0)  # only proportions matter
         self.target, self.gamma, self.steps = target, gamma, int(step.max()) + 1
         cell, goes_on = state * target.shape[1] + action, np.roll(step, -1) > 0
-        # Stopping is not ending. And at the pilot's last step only endings could show, so they would be overcounted.
-        moved = weight * (goes_on | ~(rows["stopped"] | (step == self.steps - 1)))
+        moved = weight * (goes_on | shows_ending(step + 1, rows["stopped"], self.steps))
 
         def shares(weight: Floats) -> Floats:
             return np.asarray(weight * reciprocal(np.bincount(cell, weight).astype(float))[cell])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -13,22 +13,17 @@ from ope.evaluation.evaluation import Evaluation
 from ope.evaluation.evaluator import Evaluator
 from ope.evaluation.settings import Settings
 from ope.intervals.pairing import Result
-from ope.intervals.uncertainty import ENOUGH_ESS, SOME_ESS, Shift, Uncertainty
+from ope.intervals.uncertainty import Shift, Uncertainty
 from ope.kernel.passes import LOGGED
-from ope.policies.given import Target
 from ope.report import text
 from ope.report.report import strict
-from ope.results import Estimate, Finding
+from ope.results import EFFECTS, Estimate, Finding
+from ope.thresholds import ENOUGH_ESS, PLANNED_TAIL, SOME_ESS, WELL_SEEN
+from ope.types import Logs, Options, Target
 from ope.workflows.planning.projection import Projection, project
+from ope_datasets.arguments import spelled
 
 PRACTICAL = 10**9  # episodes
-WELL_SEEN = 100  # the ESS beyond which a pilot has met most of the weights that matter
-
-_OBSTACLES = {
-    "missing_support": "No number of episodes will do: the logging policy never takes some of the target's actions.",
-    "excess_mass": "No number of episodes will do while the logged probabilities are wrong.",
-    "no_spread": "The pilot's returns do not vary, so it cannot size a log. Log a larger one, or give `reward_range`.",
-}
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,7 +63,8 @@ class Plan:
         return "\n".join([*text.wrap(headline + self.reason), pilot, *text.listed(self.findings)])
 
 
-def plan(logs: Any, target: Target = None, *, margin: float, **options: Any) -> Plan:
+@spelled(Options)
+def plan(logs: Logs, target: Target = None, *, margin: float, **options: Unpack[Options]) -> Plan:
     """The episodes that the logging policy must run for the target's interval to have the half-width `margin`.
 
     `options` are those of `ope.evaluate`. The plan is for `best`, or for the one estimator that `estimators` names.
@@ -80,24 +76,23 @@ def plan(logs: Any, target: Target = None, *, margin: float, **options: Any) -> 
     if settings.clips:
         raise ValueError("Clipping does not narrow an interval, which covers the unclipped one: plan without it.")
     evaluator = Evaluator(logs, settings, [target])
-    pilot = evaluator.run({"target": target}, eager=True)["target"]
+    (pilot,) = evaluator.evaluate(target)
     result = next(iter(pilot.results.values())) if len(settings.estimators or ()) == 1 else pilot.best
-    episodes, reason, allowance = _size(pilot, result, project(evaluator, target), margin)
+    episodes, reason, allowance = _size(pilot, result, project(evaluator.weighed(target)), margin)
     estimate = result.estimate(settings.confidence_level)
     return Plan(episodes, reason, float(margin), estimate, pilot.stats.facts.episodes, allowance, pilot.findings)
 
 
 def _size(pilot: Evaluation, result: Result, projection: Projection, margin: float) -> tuple[float, str, float]:
     """The `episodes`, `reason` and `allowance` of a plan."""
-    codes, have = {finding.code for finding in pilot.findings}, pilot.stats.facts.episodes
-    for code, reason in _OBSTACLES.items():
-        if code in codes:
-            return math.inf, reason, math.nan
+    codes, have = pilot.codes, pilot.stats.facts.episodes
+    for obstacle in filter(None, (EFFECTS[code].planning for code in codes)):
+        return math.inf, obstacle, math.nan
     if pilot.stats.facts.units == 1 or ("missing_mass" in codes and projection.lacks_actions):
         reason = "The pilot lacks actions that the target takes, or is too small to show them, so it cannot size a log."
         return math.inf, f"{reason} Log a larger one, with a policy that tries them all.", math.nan
 
-    seen, expected = _concentrations(pilot, projection)
+    seen, expected = _inverse_ess(pilot, projection)
     allowance, needed = expected / seen, 0.0
     for part in (result, result.anchor or result):  # an interval covers its anchor's
         uncertainty = _foreseen(pilot, part.uncertainty, allowance, expected)
@@ -113,7 +108,7 @@ def _size(pilot: Evaluation, result: Result, projection: Projection, margin: flo
     return math.ceil(needed), reason.strip(), allowance
 
 
-def _concentrations(pilot: Evaluation, projection: Projection) -> tuple[float, float]:
+def _inverse_ess(pilot: Evaluation, projection: Projection) -> tuple[float, float]:
     """1 / ESS, over the steps by how much is at stake at each: as the pilot has it, and as it would on average."""
     rewards, logged = pilot.stats.extremes[LOGGED], pilot.behavior.uncertainty
     stakes = (rewards.high - rewards.low) ** 2
@@ -125,12 +120,12 @@ def _concentrations(pilot: Evaluation, projection: Projection) -> tuple[float, f
     return float(stakes @ seen), float(stakes @ expected)
 
 
-def _foreseen(pilot: Evaluation, uncertainty: Uncertainty, allowance: float, concentration: float) -> Uncertainty:
+def _foreseen(pilot: Evaluation, uncertainty: Uncertainty, allowance: float, inverse_ess: float) -> Uncertainty:
     """`uncertainty`, had the pilot met its fair share of heavy weights."""
     logged = pilot.behavior.uncertainty
     variance, ess = uncertainty.stderr**2 * allowance, max(uncertainty.ess, 1) / allowance
     if ess < SOME_ESS:  # too few episodes count to show the returns' spread, so take at least the logged one
-        variance = max(variance if variance < math.inf else 0.0, logged.stderr**2 * logged.ess * concentration)
+        variance = max(variance if variance < math.inf else 0.0, logged.stderr**2 * logged.ess * inverse_ess)
     unlucky = Shift(*(shift * allowance ** _decay(pilot) for shift in uncertainty.unlucky))
     return uncertainty._replace(stderr=math.sqrt(variance), ess=ess, unlucky=unlucky, missing=Shift())
 
@@ -142,7 +137,7 @@ def _decay(pilot: Evaluation) -> float:
     """
     shares = pilot.diagnostics.top_episodes.to_numpy()
     shape = float(np.log(shares / shares[-1]).mean()) if shares[-1] > 0 else math.inf
-    return 1 - min(shape, 0.3)
+    return 1 - min(shape, PLANNED_TAIL)
 
 
 def _first_enough(uncertainty: Uncertainty, decay: float, have: int, margin: float, confidence_level: float) -> float:

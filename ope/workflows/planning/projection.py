@@ -14,17 +14,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ope.evaluation.candidate import Logged
-from ope.evaluation.evaluator import Evaluator
-from ope.kernel.arrays import LOG_ZERO, Floats, accumulate, reciprocal, to_go
+from ope.evaluation.evaluator import Weighed
+from ope.kernel.arrays import LOG_ZERO, accumulate, reciprocal, to_go
 from ope.kernel.blocks import Block
-from ope.kernel.merging import merge_all
 from ope.kernel.ratios import Weighing
-from ope.policies.given import Target
-from ope.workflows.episodes import weighing_of
-
-CAPPED = 100  # episodes that count alike in Ẽ, however their weights differ
-CLEARLY = 5.0  # standard errors
+from ope.thresholds import CAPPED, CLEARLY
+from ope.types import Floats
+from ope.workflows.episodes import over_blocks
 
 
 class Projection(NamedTuple):
@@ -32,20 +28,10 @@ class Projection(NamedTuple):
     lacks_actions: bool  # whether even single ratios average clearly under 1, so that the projection is too low
 
 
-def project(evaluator: Evaluator, target: Target) -> Projection:
+def project(log: Weighed) -> Projection:
     """Two passes over the log: one for the cap at each step, and one for the capped means."""
-
-    def heaviest(part: Logged) -> _Heaviest:
-        weighing = weighing_of(part, target)
-        return merge_all(part.layout.map(lambda block: _Heaviest.of(_steps(block, weighing)[1])))
-
-    log_caps = evaluator.source.reduce(heaviest).log_weights.min(axis=0)[:-1]
-
-    def sums(part: Logged) -> Floats:
-        weighing = weighing_of(part, target)
-        return merge_all(part.layout.map(lambda block: _sums(block, weighing, log_caps)))
-
-    total, squares, errors, error_squares = evaluator.source.reduce(sums)
+    log_caps = over_blocks(log, lambda *both: _Heaviest.of(_steps(*both)[1])).log_weights.min(axis=0)[:-1]
+    total, squares, errors, error_squares = over_blocks(log, lambda block, weighing: _sums(block, weighing, log_caps))
     errors, error_squares = np.append(errors, errors.sum()), np.append(error_squares, error_squares.sum())
     return Projection(
         np.log1p(squares * reciprocal(total)).cumsum(),

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
 
-from ope.evaluation.candidate import Logged
-from ope.policies.given import Target
+from ope.kernel.blocks import Layout
+from ope.kernel.ratios import Weighing
 from ope.results import Finding, Verdict
 from ope.sampling.resampling import resample
-from ope.workflows.episodes import unclipped_evaluation, warn_if_unreliable, weigh_episodes, weighing_of
+from ope.types import Options, Target, UnclippedOptions
+from ope.workflows.episodes import unclipped, warn_if_unreliable, weigh_episodes
+from ope_datasets.arguments import spelled
 from ope_datasets.log.ordering import Index
 from ope_datasets.log.schema import IDS, is_ours, our_names
 from ope_datasets.log.table import Table
@@ -26,8 +28,9 @@ class ResampledLog(NamedTuple):
     findings: list[Finding]
 
 
+@spelled(Options)
 def resample_episodes(
-    logs: pd.DataFrame, target: Target = None, episodes: int | None = None, **options: Any
+    logs: pd.DataFrame, target: Target = None, episodes: int | None = None, **options: Unpack[UnclippedOptions]
 ) -> ResampledLog:
     """Copy whole episodes in proportion to their weights, to `episodes` of them (by default, as many as there are).
 
@@ -37,34 +40,32 @@ def resample_episodes(
     """
     if not isinstance(logs, pd.DataFrame):
         raise ValueError(f"`logs` must be a pandas frame, not a {type(logs).__name__}. `ope.read_logs` reads a file.")
-    evaluator, evaluation = unclipped_evaluation(logs, target, options)
-    weighed = weigh_episodes(evaluator, target)
+    log, evaluation = unclipped(logs, target, options)
+    weighed = weigh_episodes(log)
     chosen, distinct = resample(
-        weighed.log_weights + np.log(weighed.sample_weights), episodes, rng=evaluator.settings.rng
+        weighed.log_weights + np.log(weighed.sample_weights), episodes, rng=evaluation.settings.rng
     )
-    (copies,) = evaluator.source.reduce(lambda part: [_copies(part, target, chosen)])
+    (copies,) = log.reduce(lambda part: [_copies(*part, chosen)])
     verdict = evaluation.results["wis"].verdict()
-    warn_if_unreliable("resampled log", verdict, evaluation.findings)
+    warn_if_unreliable("resampled log", verdict, evaluation)
     return ResampledLog(copies, distinct, verdict, evaluation.findings)
 
 
-def _copies(part: Logged, target: Target, chosen: Index) -> pd.DataFrame:
-    log = part.layout.log
-    lengths = log.lengths[chosen]
-    episode = np.arange(len(chosen)).repeat(lengths)
-    source, step = chosen[episode], np.arange(len(episode)) - (lengths.cumsum() - lengths)[episode]
-    rows = log.rows(log.starts[source] + step)
+def _copies(layout: Layout, weighing: Weighing, chosen: Index) -> pd.DataFrame:
+    log = layout.log
+    source, step, rows = log.steps(chosen)
+    episode = np.arange(len(chosen)).repeat(log.lengths[chosen])
     added = {
         "episode": episode,
         "source_episode": log.labels(chosen)[episode],
-        "behavior_logprob": weighing_of(part, target).target.logs()[rows],
+        "behavior_logprob": weighing.target.logs()[rows],
     }
     if "step" not in log.table:
         added["step"] = step
     if log.clusters is None:
         added["cluster"] = source
     if log.truncated is not None:  # `horizon` may have cut some short
-        added["truncated"] = log.truncated[source] & (step == lengths[episode] - 1)
+        added["truncated"] = log.truncated[source] & (step == log.lengths[source] - 1)
     frame = _with_our_names(Table(log.table.with_numbers(), log.table.columns))
     frame = frame.drop(columns=["behavior_prob", "sample_weight"], errors="ignore")
     return frame.take(rows).reset_index(drop=True).assign(**added)

@@ -5,26 +5,24 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ope.evaluation.candidate import Logged
-from ope.evaluation.settings import IMPORTANCE
-from ope.kernel.arrays import LOG_ZERO, Floats
-from ope.kernel.blocks import Block
-from ope.policies.given import Target
+from ope.estimators import Batch, Estimator
+from ope.estimators.catalogue import IMPORTANCE, declarations
+from ope.estimators.terms import Term
+from ope.evaluation.evaluator import Weighed
+from ope.kernel.arrays import LOG_ZERO, log, reciprocal
+from ope.kernel.blocks import Block, Layout
+from ope.kernel.ratios import Weighing
+from ope.kernel.sums import StepSums
 from ope.results import Estimate
-from ope.workflows.episodes import (
-    Episodes,
-    labels,
-    unclipped_evaluation,
-    warn_if_unreliable,
-    weigh_episodes,
-    weighing_of,
-)
+from ope.types import Floats, Logs, Options, Target, UnclippedOptions
+from ope.workflows.episodes import Episodes, labels, unclipped, warn_if_unreliable, weigh_episodes
+from ope_datasets.arguments import spelled
 from ope_datasets.log.labels import keys
 
 _CELLS = 1 << 22  # resamples × episodes drawn at a time
@@ -40,8 +38,14 @@ class _Slab(NamedTuple):
     log_peak: Floats
 
 
+@spelled(Options)
 def bootstrap(
-    logs: Any, target: Target = None, *, estimator: str = "wpdis", resamples: int = 2000, **options: Any
+    logs: Logs,
+    target: Target = None,
+    *,
+    estimator: str | Estimator = "wpdis",
+    resamples: int = 2000,
+    **options: Unpack[UnclippedOptions],
 ) -> Estimate:
     """An estimate with the standard error and interval of a bootstrap over episodes, or over clusters if there are any.
 
@@ -50,29 +54,38 @@ def bootstrap(
     estimate's `verdict` and `bias`, and is widened by any mass that the log is known to lack.
 
     Args:
-        logs: As for `ope.evaluate`. Two numbers for each row are held in memory.
+        logs: As for `ope.evaluate`. Two numbers for each row and term are held in memory.
         target: Likewise.
-        estimator: One of `is`, `pdis`, `wis` and `wpdis`.
+        estimator: One of `is`, `pdis`, `wis` and `wpdis`, or a declaration of your own that reads no model.
         resamples: How many to draw.
         options: Those of `ope.evaluate`, apart from clipping and models. `rng` seeds the resamples.
     """
-    if estimator not in IMPORTANCE:
-        raise ValueError(f"`estimator` must be one of {', '.join(IMPORTANCE)}, not {estimator!r}.")
+    declared = next(iter(declarations([estimator]).values()))
+    if declared is None or declared.reads_model or declared.reads("smoothed_weights"):
+        names = ", ".join(each.name for each in IMPORTANCE)
+        raise ValueError(f"`estimator` must be one of {names}, or your own that reads no model; not {estimator!r}.")
     if not (isinstance(resamples, Integral) and 100 <= resamples <= _MOST_RESAMPLES):
         raise ValueError(f"`resamples` must be a whole number from 100 to {_MOST_RESAMPLES:,}, not {resamples!r}.")
-    evaluator, evaluation = unclipped_evaluation(logs, target, options, estimator)
-    result, level = evaluation.results[estimator], evaluator.settings.confidence_level
+    weighed, evaluation = unclipped(logs, target, options, declared)
+    result, level = evaluation.results[declared.name], evaluation.settings.confidence_level
     estimate = result.estimate(level)
-    warn_if_unreliable("bootstrap", estimate.verdict, evaluation.findings)
+    warn_if_unreliable("bootstrap", estimate.verdict, evaluation)
     if not math.isfinite(estimate.high - estimate.low):
         return estimate
 
-    episodes = weigh_episodes(evaluator, target, labels=labels)
-    slabs = _joined(evaluator.source.reduce(lambda part: [_slabs(part, target, per_decision="pd" in estimator)]))
-    units, rng = _units(episodes), np.random.default_rng(evaluator.settings.rng)
+    episodes = weigh_episodes(weighed, labels=labels)
+    slabs = {each.term: _slabs(weighed, each.term) for each in declared.formula.means}
+    units, rng = _units(episodes), np.random.default_rng(evaluation.settings.rng)
     batch = max(_CELLS // max(len(units), evaluation.stats.facts.longest), 1)
     draws = (_draw(units, min(batch, resamples - done), rng) for done in range(0, resamples, batch))
-    values = np.concatenate([_estimates(estimator, slabs, counts, episodes.sample_weights) for counts in draws])
+
+    def resampled(counts: Floats) -> Floats:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return declared.formula.value(
+                lambda term: _sums(slabs[term], counts), np.log(counts @ episodes.sample_weights)
+            )
+
+    values = np.concatenate(list(map(resampled, draws)))
 
     # A resample with no estimate could have had any: it counts against both ends.
     defined, tail, missing = np.isfinite(values), (1 - level) / 2, result.uncertainty.missing
@@ -83,21 +96,21 @@ def bootstrap(
     return replace(estimate, stderr=float(values[defined].std(ddof=1)), low=low - missing.down, high=high + missing.up)
 
 
-def _slabs(part: Logged, target: Target, *, per_decision: bool) -> list[_Slab]:
-    weighing, everyone = weighing_of(part, target), np.arange(len(part.layout.log))
+def _slabs(weighed: Weighed, term: Term) -> list[_Slab]:
+    """Those of all the parts, with their episodes numbered through."""
 
-    def slab(block: Block) -> _Slab:
-        weights = block.counted(weighing.weights(block))
-        (scaled, log_peak), values = (weights, block.earned) if per_decision else (weights.final, block.returns)
-        return _Slab(everyone[block.episodes], scaled, scaled * values, log_peak)
+    def of_part(layout: Layout, weighing: Weighing) -> list[_Slab]:
+        everyone = np.arange(len(layout.log))
 
-    return part.layout.map(slab)
+        def slab(block: Block) -> _Slab:
+            weights, values = term.weighted(Batch(block, weighing), block)
+            weights = block.counted(weights)
+            return _Slab(everyone[block.episodes], weights.scaled, weights.scaled * values, weights.log_peak)
 
+        return layout.map(slab)
 
-def _joined(parts: list[list[_Slab]]) -> list[_Slab]:
-    """The slabs of all the parts, with their episodes numbered through."""
     slabs, first = [], 0
-    for part in parts:
+    for part in weighed.reduce(lambda part: [of_part(*part)]):
         slabs += [slab._replace(episodes=slab.episodes + first) for slab in part]
         first += sum(len(slab.episodes) for slab in part)
     return slabs
@@ -122,8 +135,8 @@ def _draw(units: NDArray[np.intp], resamples: int, rng: np.random.Generator) -> 
     return counts
 
 
-def _estimates(estimator: str, slabs: list[_Slab], counts: Floats, sample_weights: Floats) -> Floats:
-    """The estimate in each resample. An ended episode keeps its last weight in every later normalizer."""
+def _sums(slabs: list[_Slab], counts: Floats) -> StepSums:
+    """A term's sums: resamples × steps. An ended episode keeps its last weight in every later normalizer."""
     steps = max(len(slab.log_peak) for slab in slabs)
     peaks = [np.pad(slab.log_peak, (0, steps - len(slab.log_peak)), "edge") for slab in slabs]
     log_peak = np.max(peaks, axis=0, initial=LOG_ZERO)
@@ -132,7 +145,5 @@ def _estimates(estimator: str, slabs: list[_Slab], counts: Floats, sample_weight
         drawn, scale, last = counts.take(slab.episodes, axis=1), np.exp(peak - log_peak), len(slab.log_peak)
         earned[:, :last] += drawn @ slab.earned * scale[:last]
         total += np.pad(drawn @ slab.weights, ((0, 0), (0, steps - last)), "edge") * scale
-    if estimator in ("is", "pdis"):
-        return np.asarray(earned @ np.exp(log_peak) / (counts @ sample_weights))
-    without_weight = np.full_like(total, np.nan if estimator == "wis" else 0.0)
-    return np.asarray(np.divide(earned, total, out=without_weight, where=total > 0).sum(axis=1))
+    top_share = reciprocal(total)  # at most; and Σ w̄², which no value needs, is at most that
+    return StepSums(log(total) + log_peak, earned * top_share, top_share, top_share, None)

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Callable
 from functools import partial
 from numbers import Real
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Unpack
 
 import numpy as np
 
 from ope.intervals.betting import Bets, payoffs
-from ope.kernel.arrays import Floats
 from ope.kernel.blocks import Block
 from ope.kernel.ratios import Weighing
-from ope.policies.given import Target
-from ope.results import ReliabilityWarning
-from ope.workflows.episodes import unclipped_evaluation, weigh_episodes
+from ope.results import warn_unreliable
+from ope.types import Floats, Logs, Options, Target, UnclippedOptions
+from ope.workflows.episodes import unclipped, weigh_episodes
+from ope_datasets.arguments import spelled
 from ope_datasets.log.schema import LogError
 from ope_datasets.log.table import ROUNDING, shown
 
@@ -55,13 +54,14 @@ class Bounds(NamedTuple):
     high: float
 
 
+@spelled(Options)
 def bound(
-    logs: Any,
+    logs: Logs,
     target: Target = None,
     *,
     return_range: tuple[float, float],
     method: Literal["betting", "bernstein", "hoeffding"] = "betting",
-    **options: Any,
+    **options: Unpack[UnclippedOptions],
 ) -> Bounds:
     """An interval that holds the target's value at the stated confidence, however few the episodes or wild the weights.
 
@@ -84,18 +84,19 @@ def bound(
         raise ValueError(f"`method` must be one of {', '.join(_METHODS)}, not {method!r}.")
     if hasattr(options.get("behavior"), "held_out_log_prob"):
         raise ValueError("A guarantee needs the probabilities that were really used, not fitted ones: use `evaluate`.")
-    evaluator, evaluation = unclipped_evaluation(logs, target, options)
-    episodes = weigh_episodes(evaluator, target, scores=limits.scores)
+    log, evaluation = unclipped(logs, target, options)
+    episodes = weigh_episodes(log, scores=limits.scores)
     findings = {finding.code: finding.message for finding in evaluation.findings}
     if "truncated" in findings:
         raise LogError(f"No bound would hold. {findings['truncated']}")
     counts = episodes.sample_weights / episodes.by_unit(episodes.sample_weights).max()
-    sizes, risk = episodes.by_unit(counts), (1 - evaluator.settings.confidence_level) / 2
+    sizes, risk = episodes.by_unit(counts), (1 - evaluation.settings.confidence_level) / 2
     paid = [episodes.by_unit(counts * each) for each in payoffs(episodes.log_weights, episodes.extras["scores"])]
     earned, forgone = (_METHODS[method](each, sizes, risk) for each in paid)
     if earned + forgone > 1 or ("excess_mass" in findings and _betting(paid[0] + paid[1], sizes, risk) == 1):
-        message = "The mean weight is clearly over 1, so the probabilities are probably wrong, and bound nothing."
-        warnings.warn(message, ReliabilityWarning, stacklevel=2)
+        warn_unreliable(
+            "The mean weight is clearly over 1, so the probabilities are probably wrong, and bound nothing."
+        )
         return Bounds(*limits)
     return Bounds(limits.at(earned), limits.at(1 - forgone))
 

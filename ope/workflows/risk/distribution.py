@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ope.estimators.importance import possible_rewards
 from ope.evaluation.evaluation import Evaluation
 from ope.intervals.bands import Band, Law
 from ope.intervals.uncertainty import student_quantile
-from ope.kernel.arrays import Floats, dot
-from ope.policies.given import Target
+from ope.kernel.arrays import dot
 from ope.report import plots, text
 from ope.results import Finding, Verdict
-from ope.workflows.episodes import Episodes, unclipped_evaluation, warn_if_unreliable, weigh_episodes
+from ope.types import Floats, Logs, Options, Target, UnclippedOptions
+from ope.workflows.episodes import Episodes, unclipped, warn_if_unreliable, weigh_episodes
 from ope.workflows.risk.bound import ReturnRange
+from ope_datasets.arguments import spelled
 
 _PLOTTED = 2000  # steps of each curve, at most
 
@@ -115,8 +115,13 @@ class ReturnDistribution:
         return "\n".join([title, *text.table(["", "value", "low", "high"], rows), *text.listed(self.findings)])
 
 
+@spelled(Options)
 def return_distribution(
-    logs: Any, target: Target = None, *, return_range: tuple[float, float] | None = None, **options: Any
+    logs: Logs,
+    target: Target = None,
+    *,
+    return_range: tuple[float, float] | None = None,
+    **options: Unpack[UnclippedOptions],
 ) -> ReturnDistribution:
     """The target's return: its CDF, quantiles, CVaR and variance, with bands.
 
@@ -128,12 +133,16 @@ def return_distribution(
         options: Those of `ope.evaluate`, apart from clipping and models.
     """
     given = None if return_range is None else ReturnRange.of(return_range)
-    evaluator, evaluation = unclipped_evaluation(logs, target, options)
-    episodes = weigh_episodes(evaluator, target, **({"scores": given.scores} if given else {}))
-    result, level, shares = evaluation.results["wis"], evaluator.settings.confidence_level, episodes.shares()
-    warn_if_unreliable("distribution", result.verdict(), evaluation.findings)
+    log, evaluation = unclipped(logs, target, options)
+    episodes = weigh_episodes(log, **({"scores": given.scores} if given else {}))
+    result, level, shares = (
+        evaluation.results["wis"],
+        evaluation.settings.confidence_level,
+        episodes.normalized_weights(),
+    )
+    warn_if_unreliable("distribution", result.verdict(), evaluation)
 
-    returns, counted, codes = episodes.returns, shares > 0, {finding.code for finding in evaluation.findings}
+    returns, counted, codes = episodes.returns, shares > 0, set(evaluation.codes)
     if counted.any():
         clusters = None if episodes.clusters is None else episodes.clusters[counted]
         band = Band.of(returns[counted], shares[counted], clusters, 1 - level)
@@ -141,10 +150,10 @@ def return_distribution(
     else:
         band = Band(returns[:1], np.full(2, np.nan), np.zeros(2), np.ones(2))
 
-    rewards = possible_rewards(evaluation.stats, evaluator.settings)
+    rewards = evaluation.scope.rewards
     low, high = given or (rewards.low_to_go[0], rewards.high_to_go[0])
     seen, anything = (float(min(low, returns.min())), float(max(high, returns.max()))), (-math.inf, math.inf)
-    known = given is not None or evaluator.settings.reward_range is not None
+    known = given is not None or evaluation.settings.reward_range is not None
     estimate, worst, best = band.laws(*(seen if known else anything))
     if not known and (codes & {"missing_support", "missing_mass", "excess_mass"} or not result.uncertainty.bounded):
         seen = anything
@@ -164,8 +173,10 @@ def _missing_share(evaluation: Evaluation, episodes: Episodes, codes: set[str]) 
         return 1.0
     if figures.unsupported_mass == 0 and "missing_mass" not in codes:
         return 0.0
-    errors = student_quantile(evaluation.settings.confidence_level, max(figures.ess - 1, 4))
-    deviations = episodes.by_unit(episodes.shares() - episodes.sample_weights / episodes.sample_weights.sum())
+    errors = student_quantile(evaluation.settings.confidence_level, figures.ess - 1)
+    deviations = episodes.by_unit(
+        episodes.normalized_weights() - episodes.sample_weights / episodes.sample_weights.sum()
+    )
     share = 1 - figures.mean_weight * (1 - errors * math.sqrt(dot(deviations, deviations)))
     if "missing_support" in codes:
         share = max(share, figures.unsupported_mass + errors * math.sqrt(figures.unsupported_mass / figures.ess))

@@ -7,20 +7,22 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 from numbers import Real
-from typing import Any, Literal
+from typing import Literal, Unpack
 
 import numpy as np
 import pandas as pd
 
 from ope.evaluation.evaluation import Evaluation
-from ope.evaluation.evaluator import Evaluator
+from ope.evaluation.evaluator import evaluate_draws
+from ope.evaluation.parts import Draws
 from ope.evaluation.settings import Settings
 from ope.intervals.pairing import Result
-from ope.kernel.arrays import Floats, dot
-from ope.policies.given import Target
+from ope.kernel.arrays import dot, log
 from ope.report import text
 from ope.results import Finding, Verdict
-from ope.workflows.episodes import Episodes, unclipped_evaluation, warn_if_unreliable, weigh_episodes
+from ope.types import Floats, Logs, Options, Target, UnclippedOptions
+from ope.workflows.episodes import Episodes, unclipped, warn_if_unreliable, weigh_episodes
+from ope_datasets.arguments import spelled
 
 LARGEST_FACTOR = 1e6  # a gain that outlasts this is said never to vanish
 _DOWN, _UP = -1, 1
@@ -56,13 +58,14 @@ class Sensitivity:
         return "\n".join([*text.wrap(summary), *text.table(list(table.columns), rows), *text.listed(self.findings)])
 
 
+@spelled(Options)
 def sensitivity(
-    logs: Any,
+    logs: Logs,
     target: Target = None,
     *,
     factors: Iterable[float] = (1, 1.1, 1.25, 1.5, 2, 3),
     per: Literal["step", "episode"] = "step",
-    **options: Any,
+    **options: Unpack[UnclippedOptions],
 ) -> Sensitivity:
     """The range of the target's value if the logged probabilities are off by up to each of `factors`.
 
@@ -82,12 +85,12 @@ def sensitivity(
         raise ValueError(f"`factors` must be numbers from 1 to {LARGEST_FACTOR:,.0f}, not {factors!r}.")
     if per not in ("step", "episode"):
         raise ValueError(f'`per` must be "step" or "episode", not {per!r}.')
-    evaluator, evaluation = unclipped_evaluation(logs, target, options)
-    episodes = weigh_episodes(evaluator, target, lengths=lambda block, _: block.lengths)
+    weighed, evaluation = unclipped(logs, target, options)
+    episodes = weigh_episodes(weighed, lengths=lambda block, _: block.lengths)
     errors = episodes.extras["lengths"] if per == "step" else np.ones(len(episodes.returns))
-    wis, level = evaluation.results["wis"], evaluator.settings.confidence_level
+    wis, level = evaluation.results["wis"], evaluation.settings.confidence_level
     gain = wis.minus(evaluation.behavior, evaluation.stats)
-    warn_if_unreliable("sensitivity analysis", wis.verdict(), evaluation.findings)
+    warn_if_unreliable("sensitivity analysis", wis.verdict(), evaluation)
 
     @cache
     def pushed(log_factor: float, side: int) -> tuple[float, float, float]:
@@ -118,12 +121,14 @@ def extreme(episodes: Episodes, log_slack: Floats, side: int) -> tuple[float, Fl
     At the highest, just the episodes that earn more than it are weighted up. Applying that rule to the value so far
     improves it until it is the optimum (Dinkelbach, 1967).
     """
-    shares = episodes.shares()
+    shares = episodes.normalized_weights()
     value, rounding = dot(shares, episodes.returns), 1e-12 * np.abs(episodes.returns).max()
     while True:
         # An episode so heavy that the value rounds to its return must be weighted down, or the search would stall.
         beyond = side * (episodes.returns - value) > rounding
-        moved = episodes._replace(log_weights=episodes.log_weights + np.where(beyond, log_slack, -log_slack)).shares()
+        moved = episodes._replace(
+            log_weights=episodes.log_weights + np.where(beyond, log_slack, -log_slack)
+        ).normalized_weights()
         improved = dot(moved, episodes.returns)
         if side * (improved - value) <= rounding:
             return value, shares
@@ -131,16 +136,11 @@ def extreme(episodes: Episodes, log_slack: Floats, side: int) -> tuple[float, Fl
 
 
 def _reweighed(episodes: Episodes, shares: Floats, evaluation: Evaluation) -> tuple[Result, Result]:
-    """`wis` and its gain under other shares, found by evaluating a log with one row for each episode."""
-    weights = shares * (episodes.sample_weights.sum() / episodes.sample_weights)
-    peak = 2 * float(weights.max(initial=1.0))  # the two probabilities can be any whose ratio is the weight
-    log: dict[str, Any] = {"reward": episodes.returns, "behavior_prob": 1 / peak, "target_prob": weights / peak}
-    log |= {} if episodes.clusters is None else {"cluster": episodes.clusters}
-    log |= {"sample_weight": episodes.sample_weights} if np.ptp(episodes.sample_weights) else {}
-    settings = Settings(estimators=("wis",), columns={"episode": None})
-    found = Evaluator(pd.DataFrame(log, copy=False), settings).run({"target": None})["target"]
-    wis = found.results["wis"]
-    wis = wis._replace(uncertainty=wis.uncertainty._replace(missing=evaluation.results["wis"].uncertainty.missing))
+    """`wis` and its gain under other normalized weights. To it, an episode is one draw of a return."""
+    sample_weights = episodes.sample_weights
+    draws = Draws(episodes.returns, sample_weights if np.ptp(sample_weights) else None, episodes.clusters)
+    found = evaluate_draws(draws, log(shares * (sample_weights.sum() / sample_weights)), Settings(estimators="wis"))
+    wis = found.results["wis"].doubting(missing=evaluation.results["wis"].uncertainty.missing)
     return wis, wis.minus(found.behavior, found.stats)
 
 

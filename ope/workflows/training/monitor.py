@@ -5,13 +5,11 @@ from __future__ import annotations
 import math
 import os
 import random
-import re
 import sys
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
@@ -20,10 +18,12 @@ from ope.evaluation.evaluator import Evaluator
 from ope.evaluation.settings import Settings
 from ope.intervals.pairing import Result
 from ope.policies.discrete import SUM_TOLERANCE
-from ope.policies.given import Target
 from ope.report import Report
 from ope.report.plots import BLUE, GREY, VERDICTS, new_axes
-from ope.results import Estimate, Finding, ReliabilityWarning
+from ope.results import Estimate, Finding, warn_unreliable
+from ope.types import Logs, Options, Target
+from ope_datasets.arguments import spelled
+from ope_datasets.log.schema import NotFinite
 
 _FIGURES = ("value", "low", "high", "stderr", "gain", "gain_low", "gain_high", "ess", "mean_weight", "max_weight_share")
 _BY_ROW = "the probabilities given"
@@ -49,7 +49,8 @@ class Monitor:
         drifted: Whether the latest checkpoint is beyond what the log can judge.
     """
 
-    def __init__(self, logs: Any, **options: Any) -> None:
+    @spelled(Options)
+    def __init__(self, logs: Logs, **options: Unpack[Options]) -> None:
         self._logs = logs
         self._evaluator = Evaluator(logs.copy() if isinstance(logs, pd.DataFrame) else logs, Settings(**options))
         self._rows: list[dict[str, Any]] = []
@@ -84,8 +85,9 @@ class Monitor:
         codes = ", ".join(finding.code for finding in self.findings)
         self._rows.append({"step": step, **scores, "verdict": verdict, "findings": codes})
         if self.drifted and not was_drifted:
-            message = f"At step {step} the log cannot judge the policy ({codes or verdict}). See `monitor.findings`."
-            warnings.warn(message, ReliabilityWarning, stacklevel=2)
+            warn_unreliable(
+                f"At step {step} the log cannot judge the policy ({codes or verdict}). See `monitor.findings`."
+            )
         return {f"ope/{name}": float(score) for name, score in scores.items()}
 
     @property
@@ -137,15 +139,15 @@ class Monitor:
             evaluator = Evaluator(self._logs, evaluator.settings, [policy])
         try:
             with _random_state_kept():
-                evaluation = evaluator.run({"target": target})["target"]
+                (evaluation,) = evaluator.evaluate(target, regress=False)
         except ValueError as error:
             # A mistake in the setup shows at the first checkpoint, and is raised. Divergence must not end the run.
-            if (isinstance(policy, str) or not self._looks) and not re.search(r"\b(nan|inf)\b", str(error)):
+            if (isinstance(policy, str) or not self._looks) and not isinstance(error, NotFinite):
                 raise
             message = f"This checkpoint gives no valid probabilities: has training diverged? {error}"
             self.report, self.findings = None, [Finding("invalid_policy", message)]
             return None
-        self.report, self.findings = evaluation.report(), evaluation.findings
+        self.report, self.findings = evaluation.report(target), evaluation.findings
         self._behavior, self._looks = evaluation.behavior.value, self._looks + 1
         return evaluation.best
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from ope.evaluation.candidate import Logged
 from ope.evaluation.evaluator import Evaluator
 from ope.evaluation.settings import Settings
-from ope.kernel.arrays import Floats, accumulate
+from ope.kernel.arrays import accumulate
+from ope.kernel.blocks import Layout
 from ope.kernel.merging import merge_all
+from ope.kernel.ratios import Weighing
 from ope.kernel.sums import StepSums
-from ope.policies.given import Target
-from ope.workflows.episodes import weighing_of
+from ope.types import Floats, Target
 from ope_datasets.log.schema import Columns
 
 
@@ -38,9 +38,8 @@ def row_weights(
     if isinstance(clip, str):
         raise ValueError(f"`clip` must be a number here, not {clip!r}.")
     settings = Settings(behavior=behavior, horizon=horizon, clip=clip, clip_ratio=clip_ratio, columns=columns)
-    (found,) = Evaluator(logs, settings, [target]).source.reduce(
-        lambda part: [_in_logs(part, target, clip, clip_ratio)]
-    )
+    log = Evaluator(logs, settings, [target]).weighed(target)
+    (found,) = log.reduce(lambda part: [_in_logs(*part, clip, clip_ratio)])
     with np.errstate(over="ignore"):
         ratio, weight, normalized = np.exp(found)
     return pd.DataFrame(
@@ -48,9 +47,9 @@ def row_weights(
     )
 
 
-def _in_logs(part: Logged, target: Target, clip: float | None, clip_ratio: float | None) -> Floats:
+def _in_logs(layout: Layout, weighing: Weighing, clip: float | None, clip_ratio: float | None) -> Floats:
     """The logarithms of each row's ratio, weight and normalized weight: 3 × rows."""
-    layout, weighing = part.layout, weighing_of(part, target)._replace(clip=clip, clip_ratio=clip_ratio)
+    weighing = weighing._replace(clip=clip, clip_ratio=clip_ratio)
     sums = merge_all(layout.map(lambda block: StepSums.of(block.counted(weighing.weights(block)), block.earned)))
     counts = layout.log.sample_weights
     log_mean = sums.log_total - np.log(len(layout.log) if counts is None else counts.sum())

@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ope.engines import open_log
-from ope.kernel.arrays import Floats
 from ope.policies.distributions import Distribution, distribution
-from ope.policies.given import Target, action_probabilities, as_policy, observations, policy_for
+from ope.policies.given import is_policy, policy_for
+from ope.policies.logged import action_probabilities, observations
 from ope.report.text import listed, wrap
 from ope.results import Finding
+from ope.types import Floats, Logs, Target
 from ope_datasets.log.checks import Log, probabilities
 from ope_datasets.log.schema import ROLES, Columns
 
@@ -53,12 +54,12 @@ class SelfTest:
         )
 
 
-def self_test(logs: Any, policy: Target, *, tolerance: float = 1e-4, columns: Columns | None = None) -> SelfTest:
+def self_test(logs: Logs, policy: Target, *, tolerance: float = 1e-4, columns: Columns | None = None) -> SelfTest:
     """Check that `policy` gives each logged action its logged probability, and if not, name the likely cause.
 
     `policy` is a table, function or policy, as in `evaluate`. `tolerance` is the largest |log ratio| that passes.
     """
-    if as_policy(policy) is None:
+    if not is_policy(policy):
         raise ValueError(f"`policy` must be a table, a function or a policy, not {policy!r}.")
     if not tolerance > 0:
         raise ValueError(f"`tolerance` must be above 0, not {tolerance}.")

@@ -6,8 +6,8 @@ import json
 import math
 import os
 import threading
-import warnings
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,25 +15,29 @@ import numpy as np
 
 from ope.diagnostics.findings import about_log
 from ope.diagnostics.summary import Diagnostics
-from ope.evaluation.candidate import Logged
+from ope.estimators import Batch
+from ope.estimators.catalogue import IMPORTANCE
+from ope.estimators.importance import WIS, WPDIS
 from ope.evaluation.evaluator import Evaluator
 from ope.evaluation.settings import Settings
 from ope.intervals.betting import Bets, Wagers, payoffs
 from ope.kernel.arrays import reciprocal
-from ope.kernel.blocks import Block
+from ope.kernel.blocks import Block, Layout
 from ope.kernel.facts import Facts
 from ope.kernel.merging import merge, merge_all
+from ope.kernel.ratios import Weighing
 from ope.kernel.sums import StepSums
-from ope.policies.given import Target
 from ope.report.report import strict
 from ope.report.text import number
-from ope.results import ReliabilityWarning
-from ope.workflows.episodes import weighing_of
+from ope.results import warn_unreliable
+from ope.types import Logs, Target
 from ope.workflows.risk.bound import Bounds, ReturnRange
 from ope_datasets.atomic import replacing
 from ope_datasets.log.schema import Columns, LogError
 
 FORMAT, FORMAT_VERSION = "ope.Stream", 1
+_SAVED_SUMS = "log_total", "mean", "concentration", "top_share", "mean_sample_weight"  # the file's names for StepSums'
+_TERMS = [each.formula.means[0].term for each in (WPDIS, WIS)]  # those of `by_step` and `by_episode`
 
 
 class _Summary(NamedTuple):
@@ -86,7 +90,7 @@ class Stream:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _interval=None, _lock=threading.RLock())
 
-    def add(self, logs: Any, target: Target = None, *, behavior: Target = None) -> Stream:
+    def add(self, logs: Logs, target: Target = None, *, behavior: Target = None) -> Stream:
         """Take in a batch, with the same `target` each time. A batch that is refused leaves the stream as it was."""
         if hasattr(behavior, "held_out_log_prob"):
             raise ValueError("A Stream needs the probabilities that were really used, not fitted ones.")
@@ -96,7 +100,7 @@ class Stream:
                 raise LogError(
                     f"A Stream needs independent episodes that count alike, but this log has a {role!r}. Use ope.bound."
                 )
-        self._include(evaluator.source.reduce(partial(_summarize, target, self._limits)))
+        self._include(evaluator.weighed(target).reduce(partial(_summarize, self._limits)))
         return self
 
     def merge(self, other: Stream) -> Stream:
@@ -127,15 +131,11 @@ class Stream:
     def estimates(self) -> dict[str, float]:
         """`is`, `pdis`, `wis` and `wpdis`, as `evaluate` would give them on all the batches together."""
         if self._summary is None:
-            return dict.fromkeys(("is", "pdis", "wis", "wpdis"), math.nan)
+            return {each.name: math.nan for each in IMPORTANCE}
         facts, by_step, by_episode = self._summary[:3]
+        sums_of = dict(zip(_TERMS, (by_step, by_episode), strict=True)).__getitem__
         with np.errstate(over="ignore"):
-            return {
-                "is": by_episode.plain(math.log(facts.episodes)),
-                "pdis": by_step.plain(math.log(facts.episodes)),
-                "wis": float(by_episode.mean[0]) if by_episode.top_share[0] else math.nan,
-                "wpdis": float(by_step.mean.sum()),
-            }
+            return {each.name: float(each.formula.value(sums_of, math.log(facts.episodes))) for each in IMPORTANCE}
 
     @property
     def diagnostics(self) -> Diagnostics:
@@ -144,7 +144,7 @@ class Stream:
             return Diagnostics(0, 0, ess=0.0)
         facts, sums = self._summary[:2]
         with np.errstate(over="ignore"):
-            ess, mean_weight = reciprocal(sums.concentration), np.exp(sums.log_total) / facts.episodes
+            ess, mean_weight = reciprocal(sums.inverse_ess), np.exp(sums.log_total) / facts.episodes
         return Diagnostics(
             facts.episodes,
             facts.rows,
@@ -164,7 +164,7 @@ class Stream:
                 "format": FORMAT,
                 "format_version": FORMAT_VERSION,
                 "settings": self._arguments() | {"columns": self._columns},
-                "summary": {name: part._asdict() for name, part in parts.items()},
+                "summary": {name: dict(zip(_saved_names(part), part, strict=True)) for name, part in parts.items()},
             }
             scratch.write_text(json.dumps(strict(content), default=lambda numbers: numbers.tolist()) + "\n", "utf-8")
 
@@ -209,21 +209,26 @@ class Stream:
             return Bounds(*self._limits)
         low, high = Wagers(summary.earned, summary.forgone).interval(self._options["confidence_level"], anytime=True)
         if low > high:
-            message = "The stream contradicts itself: its probabilities are probably wrong, so it bounds nothing."
-            warnings.warn(message, ReliabilityWarning, stacklevel=3)
+            warn_unreliable(
+                "The stream contradicts itself: its probabilities are probably wrong, so it bounds nothing."
+            )
             return Bounds(*self._limits)
         return Bounds(self._limits.at(low), self._limits.at(high))
 
 
-def _summarize(target: Target, limits: ReturnRange, part: Logged) -> _Summary:
-    weighing = weighing_of(part, target)
+def _summarize(limits: ReturnRange, part: tuple[Layout, Weighing]) -> _Summary:
+    layout, weighing = part
 
-    def of_block(block: Block) -> tuple[StepSums, StepSums, Bets, Bets]:
-        weights = weighing.weights(block)
-        wagers = Wagers.of(*payoffs(weights.final.logs()[:, 0], limits.scores(block, weighing)))
-        return StepSums.of(weights, block.earned), StepSums.of(weights.final, block.returns), *wagers
+    def of_block(block: Block) -> tuple[Any, ...]:
+        batch = Batch(block, weighing)
+        wagers = Wagers.of(*payoffs(batch.final_weights.logs()[:, 0], limits.scores(block, weighing)))
+        return *(StepSums.of(*term.weighted(batch, block)) for term in _TERMS), *wagers
 
-    return _Summary(Facts.of(part.layout), *merge_all(part.layout.map(of_block)))
+    return _Summary(Facts.of(layout), *merge_all(layout.map(of_block)))
+
+
+def _saved_names(part: Any) -> tuple[str, ...]:
+    return _SAVED_SUMS if isinstance(part, StepSums) else tuple(part._fields)
 
 
 def _restored(facts: dict[str, Any], **parts: dict[str, Any]) -> _Summary:
@@ -234,7 +239,8 @@ def _restored(facts: dict[str, Any], **parts: dict[str, Any]) -> _Summary:
         return found
 
     facts["earliest_truncation"] = facts["earliest_truncation"] or math.inf
-    by_step, by_episode = (StepSums(**arrays(name), mean_sample_weight=None) for name in ("by_step", "by_episode"))
+    sums = itemgetter(*_SAVED_SUMS[:-1])
+    by_step, by_episode = (StepSums._make([*sums(arrays(name)), None]) for name in ("by_step", "by_episode"))
     earned, forgone = Bets(**arrays("earned")), Bets(**arrays("forgone"))
     if not np.allclose([earned.counts.sum(), forgone.counts.sum()], facts["episodes"]):
         raise ValueError("its counts of episodes disagree")

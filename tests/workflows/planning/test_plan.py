@@ -64,7 +64,7 @@ def test_the_planned_log_gives_the_margin(name, settings, margin, estimator):
 
 
 def projected(logs, target):
-    return np.exp(project(Evaluator(logs, Settings(), [target]), target).log_second_moment)
+    return np.exp(project(Evaluator(logs, Settings(), [target]).weighed(target)).log_second_moment)
 
 
 def test_the_projection_sees_weights_that_the_pilot_lacks():

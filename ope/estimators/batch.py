@@ -1,0 +1,99 @@
+"""What an estimator's terms are given: some whole episodes, under one target's weights."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from ope.estimators.clipping import Smoothing
+from ope.kernel.blocks import Block
+from ope.kernel.ratios import Weighing
+from ope.kernel.weights import Weights
+from ope.types import Floats
+
+Value = TypeVar("Value")
+
+_LARGEST_RATIO = 1e9  # so that no product of a few overflows
+
+
+class _Cached(Generic[Value]):
+    """`functools.cached_property` without its lock, which in Python 3.11 lets only one thread work at a time."""
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, batch: Batch, _: type) -> Value:
+        value = vars(batch)[self._compute.__name__] = self._compute(batch)
+        return value
+
+
+class Batch:
+    """Some whole episodes, as episodes × steps arrays that a term must not change.
+
+    After its end an episode keeps its last weight, and has ratio 1 and reward 0. Clipping has been applied already.
+    Sample weights are applied afterwards. Weights act as arrays in arithmetic and in NumPy's functions, and
+    `numpy.asarray` makes one of them.
+
+    Attributes:
+        rewards: γᵗ r[t].
+        returns: Their sum G, as one column.
+        ratios: π / μ at each step.
+        weights: w[t], the product of the ratios up to step t.
+        final_weights: Each episode's last, as one column.
+        equal_weights: 1 for each episode, as one column.
+        q, v: γᵗ Q[t] and γᵗ V[t], from a model that did not see the episode. To read them is to ask for a model.
+        residuals: γᵗ (r[t] + γ V[t + 1] − Q[t]), likewise.
+    """
+
+    q: Floats
+    v: Floats
+    residuals: Floats
+
+    def __init__(
+        self,
+        block: Block,
+        weighing: Weighing,
+        space: Floats | None = None,
+        model: Any = None,
+        smoothing: Smoothing | None = None,
+    ) -> None:
+        """`model` is the block's `Values`, if there is a model."""
+        self._block, self._weighing, self._space, self._smoothing = block, weighing, space, smoothing
+        self.rewards, self.returns, self.equal_weights, self.model = block.earned, block.returns, block.equal, model
+        if model is not None:
+            self.q, self.v, self.residuals = model.q, model.v, model.residuals
+
+    @_Cached
+    def ratios(self) -> Floats:
+        ratios = self._weighing.ratios(self._block)
+        return np.minimum(ratios, _LARGEST_RATIO, out=ratios)
+
+    @_Cached
+    def weights(self) -> Weights:
+        return self._weighing.weights(self._block, self._space)
+
+    @_Cached
+    def final_weights(self) -> Weights:
+        return self.weights if self._block.shape[1] == 1 else self.weights.final
+
+    @_Cached
+    def smoothed_weights(self) -> Weights:
+        """The final weights, with their tail replaced by the Pareto law fitted to it."""
+        assert self._smoothing is not None
+        return self._weighing.capped(self._smoothing.apply(self.final_weights))
+
+    @_Cached
+    def corrections(self) -> Floats:
+        """Each residual times its own ratio, less what the model's value has counted of it already."""
+        return self.ratios * self.model.fitted_residuals - self.model.absorbed  # type: ignore[no-any-return]
+
+    def recent_weights(self, memory: int) -> Weights:
+        """The product of the `memory` ratios before each step, that being a power of 2."""
+        earlier, span = np.roll(self.ratios, 1, axis=1), 1
+        earlier[:, 0] = 1.0
+        while span < memory:
+            earlier[:, span:] *= earlier[:, :-span].copy("K")
+            span *= 2
+        return self._weighing.capped(Weights.from_values(self._block.held(earlier)))

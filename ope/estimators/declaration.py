@@ -1,0 +1,123 @@
+"""An estimator is a name, a formula and a bias. A formula is a sum of weighted means of terms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, get_args
+
+import numpy as np
+
+from ope.estimators.terms import Term, TermFunction
+from ope.kernel.arrays import reciprocal
+from ope.kernel.sums import StepSums
+from ope.results import Bias, Kind
+from ope.types import Floats
+
+SumsOf = Callable[[Term], StepSums]
+"""A term's sums over a log. With an axis before the steps, they are those of as many logs, such as resamples."""
+
+
+class Mean(NamedTuple):
+    """One summand of a formula. One that does not `count` adds its error and not its value."""
+
+    term: Term
+    normalized: bool = True
+    counts: bool = True
+    divisor: Term | None = None
+
+    def factor(self, sums_of: SumsOf) -> Floats | float:
+        return 1.0 if self.divisor is None else reciprocal(sums_of(self.divisor).mean.sum(axis=-1))
+
+    def value(self, sums_of: SumsOf, log_episodes: Floats | float) -> Floats:
+        """A normalized mean with no weight left is NaN if it is of whole episodes, and 0 if it is of one step."""
+        sums = sums_of(self.term)
+        if not self.normalized:
+            return sums.unnormalized(log_episodes)
+        return np.where(self.term.by_step or sums.top_share[..., -1] > 0, sums.mean.sum(axis=-1), np.nan)
+
+
+@dataclass(frozen=True)
+class Formula:
+    """What `mean` and `normalized` return. Formulas add up, with `+`."""
+
+    means: tuple[Mean, ...]
+
+    def __add__(self, other: Formula) -> Formula:
+        return Formula(self.means + other.means) if isinstance(other, Formula) else NotImplemented
+
+    def value(self, sums_of: SumsOf, log_episodes: Floats | float) -> Floats:
+        parts = (each.factor(sums_of) * each.value(sums_of, log_episodes) for each in self.means if each.counts)
+        return np.asarray(sum(parts))
+
+
+def mean(term: TermFunction) -> Formula:
+    """(1 / n) Σ_i Σ_t w × value, over the log's n episodes, where `term(batch)` returns (w, value).
+
+    Both are episodes × steps; or w is one number for each episode. An episode's must depend on that episode alone.
+    """
+    return Formula((Mean(Term.of(term), normalized=False),))
+
+
+def normalized(term: TermFunction) -> Formula:
+    """Σ_t (Σ_i w × value / Σ_i w): as `mean`, with the weights at each step made to average 1."""
+    return Formula((Mean(Term.of(term)),))
+
+
+def error_of(term: TermFunction) -> Formula:
+    """0, with the influence of `normalized(term)`: the error of something fitted, which a formula takes as given."""
+    return Formula((Mean(Term.of(term), counts=False),))
+
+
+def quotient(term: TermFunction, divisor: TermFunction) -> Formula:
+    """`normalized(term)` / `normalized(divisor)`, for a term near 0: the divisor's error is then of second order."""
+    return Formula((Mean(Term.of(term), divisor=Term.of(divisor)),))
+
+
+@dataclass(frozen=True)
+class Estimator:
+    """An estimator, for the `estimators` of `ope.evaluate`, `ope.compare` and the others.
+
+    Args:
+        name: Its name in a report.
+        formula: A sum of `mean` and `normalized` terms.
+        bias: "unbiased", "consistent" or "biased": what it would do with ever more data. We take your word for it.
+        anchor: The estimator whose interval this one's must cover, and whose verdict it cannot exceed. Bias adds no
+            knowledge, so a biased estimator of yours is anchored to `wpdis`, or to `wdr` if it reads a model.
+    """
+
+    name: str
+    formula: Formula
+    bias: Bias
+    anchor: Estimator | None = None
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.name, str) and isinstance(self.formula, Formula) and self.bias in get_args(Bias)):
+            raise ValueError(
+                f"An Estimator takes a name, a formula, and one of {get_args(Bias)}, as in "
+                "Estimator('mine', normalized(my_term), 'consistent')."
+            )
+
+    def __repr__(self) -> str:
+        return f"Estimator({self.name!r}, {self.bias})"
+
+    @cached_property
+    def means(self) -> list[Mean]:
+        """All that it needs summed: its own, their divisors, and its anchor's."""
+        divisors = [Mean(each.divisor) for each in self.formula.means if each.divisor]
+        return [*self.formula.means, *divisors, *(self.anchor.means if self.anchor else ())]
+
+    @cached_property
+    def reads_model(self) -> bool:
+        return any(each.term.reads_model for each in self.means)
+
+    def reads(self, name: str) -> bool:
+        return any(name in each.term.reads for each in self.means)
+
+    @cached_property
+    def kind(self) -> Kind:
+        means = self.formula.means
+        if any(each.term.reads_model for each in means):
+            return "model" if all(each.term.weights == "equal_weights" for each in means) else "corrected"
+        return "normalized" if all(each.normalized for each in means) else "unnormalized"

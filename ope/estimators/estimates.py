@@ -1,0 +1,110 @@
+"""From a declaration and the log's statistics to a result: its value, its influence, and what it is unsure of."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ope.diagnostics.profile import Profile
+from ope.estimators.declaration import Estimator, Mean
+from ope.estimators.importance import WPDIS
+from ope.estimators.terms import Term
+from ope.intervals.pairing import Result
+from ope.intervals.uncertainty import Shift, Uncertainty
+from ope.kernel.arrays import dot
+from ope.kernel.passes import LOGGED, Key, Statistics
+from ope.kernel.sums import Extremes, StepSums
+from ope.models.values import ValueModel
+from ope.types import Floats
+
+REWARDS = "rewards", "returns"  # the values whose extremes are the log's own, or those of `reward_range`
+
+
+class Scope(NamedTuple):
+    """What the estimates of all the targets share. An unseen episode could earn any of `rewards`, if `bounded`."""
+
+    stats: Statistics
+    rewards: Extremes
+    bounded: bool
+
+    def logged_mean(self) -> Result:
+        value, influence = self.stats.totals[LOGGED].normalized, self.stats.influence(LOGGED)
+        unsure = self.unweighted(LOGGED, self.rewards, self.bounded)
+        return Result("behavior", value, influence, unsure, "unbiased").sampled(self.stats)
+
+    def unweighted(self, key: Key, extremes: Extremes, bounded: bool) -> Uncertainty:
+        """Of a mean over episodes that count alike: one more of them could lie anywhere within `extremes`."""
+        totals = self.stats.totals[key]
+        top_share = float(totals.sums.top_share[0])
+        unlucky = Shift.towards(extremes, totals.normalized, top_share / (1 + top_share))
+        return Uncertainty(0.0, self.stats.logged_ess, unlucky=unlucky, bounded=bounded)
+
+
+class Estimates:
+    """What one set of weights gives: `estimates[estimator]`. The kernel knows each term as (`owner`, its position).
+
+    `profile` is that of the importance weights. A log without any has none.
+    """
+
+    profile: Profile
+
+    def __init__(self, scope: Scope, owner: Hashable, positions: dict[Term, int], model: ValueModel | None) -> None:
+        self.scope, self.stats, self.owner, self.model = scope, scope.stats, owner, model
+        self._positions, self._results = positions, dict[str, Result]()
+
+    def key(self, term: Term) -> Key:
+        return self.owner, self._positions[term]
+
+    def sums(self, term: Term) -> StepSums:
+        return self.stats.totals[self.key(term)].sums
+
+    def note(self, name: str) -> Any:
+        return self.stats.notes[self.owner, name]
+
+    def __getitem__(self, estimator: Estimator) -> Result:
+        if estimator.name not in self._results:
+            self._results[estimator.name] = self._result(estimator)
+        return self._results[estimator.name]
+
+    def _result(self, estimator: Estimator) -> Result:
+        means, stats = estimator.formula.means, self.stats
+        value = float(estimator.formula.value(self.sums, stats.log_episodes))
+        influence: Floats = np.sum(
+            [each.factor(self.sums) * stats.influence(self.key(each.term), each.normalized) for each in means], axis=0
+        )
+        # Beside what the weights may have missed, what an even mean may have missed is slight.
+        weighted = [each for each in means if each.term.weights != "equal_weights"]
+        unsure = reduce(Uncertainty.plus, (self._unseen(each) for each in weighted or means if each.counts))
+        result = Result(estimator.name, value, influence, unsure, estimator.bias).sampled(stats)
+        if any(each.normalized and each.term.by_step and not self.sums(each.term).top_share[-1] for each in weighted):
+            result = result.at_best("biased")  # the steps with no weight left have added 0
+        if estimator.kind == "model" and self.model:  # no log can prove a model right
+            result = self.model.with_own_error(result, stats).at_best("biased", "doubtful")
+        return result.traded_for(self._result(estimator.anchor)) if estimator.anchor else result
+
+    def _unseen(self, mean: Mean) -> Uncertainty:
+        """All that one mean is unsure of, apart from its sampling error: its ESS, and what the log may lack."""
+        term, key, sums, scope = mean.term, self.key(mean.term), self.sums(mean.term), self.scope
+        extremes = scope.rewards if term.values in REWARDS else self.stats.extremes[key]
+        if term.weights == "equal_weights":
+            return scope.unweighted(key, extremes, scope.bounded if term.values in REWARDS else extremes.spread)
+        profile = self.profile if term.weights else Profile(self.stats, key, self.profile.unseen.missing, altered=True)
+        if term.by_step:
+            ess, shifts = (
+                profile.effective_ess(extremes.high - extremes.low),
+                profile.unseen.shifts(sums.mean, extremes),
+            )
+        else:
+            ess, shifts = float(profile.ess[-1]), profile.unseen.final().shifts(sums.mean, extremes.overall())
+        unlucky, missing = shifts
+        if term.reads_model and self.profile.lacks_mass:
+            # Small residuals where the log has been say nothing of the model where it has not.
+            missing = missing.either(self[WPDIS].uncertainty.missing)
+        if not mean.normalized and self.profile.unseen.missing is not None:  # it counts missing mass as earning 0
+            lost = dot(self.profile.shortfall[-len(sums.mean) :], sums.mean)
+            missing = missing.plus(Shift(max(-lost, 0.0), max(lost, 0.0)))
+        bounded = scope.bounded and (bool(term.values) or extremes.spread)
+        return Uncertainty(0.0, ess, 0.0, unlucky, missing, bounded)

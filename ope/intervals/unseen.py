@@ -1,0 +1,66 @@
+"""Intervals that allow for the episodes that the log lacks.
+
+When weights are uneven, the episodes that matter most to the target are the ones least likely to have been logged,
+and a standard error computed from the rest is small and wrong. So each interval adds an estimate of the target's
+*unseen share*, and lets that share earn the least, then the most, that an episode could.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ope.intervals.uncertainty import Shift
+from ope.kernel.arrays import dot
+from ope.kernel.facts import Facts
+from ope.kernel.sums import Extremes, landmarks
+from ope.types import Floats
+
+
+def within_range(reward_range: tuple[float, float], gamma: float, facts: Facts) -> Extremes:
+    """What an episode could earn, if each step may pay anything in `reward_range`."""
+    steps = np.arange(facts.longest)
+    low, high = (end * gamma**steps for end in reward_range)
+    may_have_ended = steps >= facts.shortest
+    low, high = np.where(may_have_ended, low.clip(max=0), low), np.where(may_have_ended, high.clip(min=0), high)
+    return Extremes.between(low, high)
+
+
+class Unseen(NamedTuple):
+    """The share of the target's probability that the log does not represent, by step. It never falls."""
+
+    share: Floats
+    missing: Floats | None  # the part that is known to be absent, if any
+
+    @classmethod
+    def of(cls, top_share: Floats, missing: Floats) -> Unseen:
+        """It is at least m / (1 + m): what one more episode as heavy as the heaviest, of share m, would hold."""
+        share = np.maximum.accumulate(np.maximum(top_share / (1 + top_share), missing))
+        return cls(share, np.maximum.accumulate(missing) if missing.any() else None)
+
+    def final(self) -> Unseen:
+        return Unseen(self.share[-1:], None if self.missing is None else self.missing[-1:])
+
+    def shifts(self, mean: Floats, extremes: Extremes) -> tuple[Shift, Shift]:
+        """The `unlucky` and the `missing` shift of the estimate Σ `mean`."""
+        # The more of the target is unseen, the less the logged returns say of its own: it may string together the
+        # best, or the worst, of every step.
+        reach, possible = float(self.share[-1]) ** 2, extremes.strung_together()
+        low = extremes.low_to_go + reach * (possible.low_to_go - extremes.low_to_go)
+        high = extremes.high_to_go + reach * (possible.high_to_go - extremes.high_to_go)
+        whole = _shift(self.share, mean, low, high)
+        if self.missing is None:
+            return whole, Shift()
+        missing = _shift(self.missing, mean, low, high)
+        return Shift(max(whole.down - missing.down, 0.0), max(whole.up - missing.up, 0.0)), missing
+
+
+def _shift(share: Floats, mean: Floats, low_to_go: Floats, high_to_go: Floats) -> Shift:
+    """From the landmark before it, each rise in the unseen share earns an extreme return, not the estimated one."""
+    starts = landmarks(len(mean))
+    share = np.maximum.reduceat(share, starts)
+    assumed = dot(share, np.add.reduceat(mean, starts))
+    rises = share.copy()
+    rises[1:] -= share[:-1]
+    return Shift(max(assumed - dot(rises, low_to_go), 0.0), max(dot(rises, high_to_go) - assumed, 0.0))

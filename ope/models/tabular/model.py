@@ -1,0 +1,119 @@
+"""The tabular model's values. D(s) is the target's discounted visits to s in it, and N(s) the logged rows there.
+
+The model's error is known row by row: a row's residual moves the value through every visit that the target pays its
+state. The held-out Q and V come from a second and a third fit, each to one half of the episodes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ope.intervals.pairing import Result
+from ope.intervals.uncertainty import Shift
+from ope.kernel.arrays import lookup, reciprocal
+from ope.kernel.blocks import Block, Layout
+from ope.kernel.passes import LOGGED, Statistics
+from ope.models.tabular.counts import Cells, Coding, Counts
+from ope.models.tabular.dynamics import Dynamics, Rollout
+from ope.models.values import ValueModel, Values
+from ope.results import Finding
+from ope.thresholds import ENOUGH_ESS, GUESSED_SHARE, LEAST_UNEXPLAINED, NOTABLE_SHARE
+from ope.types import Floats
+
+
+class TabularModel(ValueModel):
+    """`target` is states × actions."""
+
+    def __init__(
+        self, coding: Coding, halves: tuple[Counts, Counts], target: Floats, gamma: float, horizon: int | None
+    ) -> None:
+        self.name = "a tabular model" + " that remembers the previous action" * coding.remembers
+        self.coding, self.gamma, self.steps = coding, gamma, coding.facts.longest
+        self.dynamics = Dynamics(halves[0].merge(halves[1]), target, coding.middle_reward)
+        self.rollout = rollout = Rollout(self.dynamics, gamma, coding.facts, horizon)
+        others = [Dynamics(half, target, coding.middle_reward) for half in reversed(halves)]
+        values = [other.values(gamma, rollout.horizon)[: self.steps + 1] for other in others]
+        self.held_out_q = np.array([fit.action_values(v, gamma) for fit, v in zip(others, values, strict=True)]).ravel()
+        self.held_out_v = np.array([v[:-1, :-1].T for v in values]).ravel()
+
+        self.findings: list[Finding] = []
+        if (share := rollout.unlogged / rollout.decisions) > NOTABLE_SHARE:
+            message = (
+                f"{share:.1%} of the target's decisions are actions that were never logged in that state. The model "
+                "gives them the state's average outcome, which is a guess. Log those actions, or use coarser states."
+            )
+            self.findings.append(Finding("unlogged_actions", message))
+        if rollout.outlasting > NOTABLE_SHARE:
+            message = (
+                f"In the model, {rollout.outlasting:.0%} of the target's episodes outlast the longest logged one, of "
+                f"{self.steps:,} steps. It counts {rollout.horizon:,} steps; if the time limit is another, give "
+                "`horizon`."
+            )
+            self.findings.append(Finding("outlasts_log", message))
+
+    def values(self, layout: Layout) -> Callable[[Block], Values]:
+        cells = self.coding.cells(layout)
+        return lambda block: TabularValues(block, cells[block], self)
+
+    def with_own_error(self, result: Result, stats: Statistics) -> Result:
+        """One more row could have any reward, and an action never logged in a state could lead to any return."""
+        facts, returns, rollout = stats.facts, stats.extremes[LOGGED], self.rollout
+        typical, unlogged = rollout.value / rollout.decisions, min(rollout.unlogged, 1.0)
+        unlucky = Shift(
+            *(rollout.top_share * abs(end - typical) for end in (facts.lowest_reward, facts.highest_reward))
+        )
+        missing, bounded = Shift.towards(returns, result.value, unlogged), facts.units > 1 and returns.spread
+        guessed = not bounded or facts.units < ENOUGH_ESS or rollout.unlogged > GUESSED_SHARE * rollout.decisions
+        result = result.doubting(ess=facts.units, unlucky=unlucky, missing=missing, bounded=bounded, vouched=True)
+        return result.at_best(verdict="unreliable") if guessed else result
+
+
+class TabularValues(Values):
+    """What only a table can give, beside the usual values. n is the number of episodes.
+
+    Attributes:
+        marginal_ratio: n D(s) / N(s): the target's visits to the row's state, over the logging policy's.
+        reward, state_reward: The row's reward, and the target's mean reward in its state. Neither is discounted.
+        marginal_residuals: The row's residual, summed over the steps by the target's visits to its state, × n / N(s).
+        marginal_absorbed: The part of each which `fitted_start` has counted already.
+        surprises: The residuals, not discounted, times the episode's sample weight.
+    """
+
+    def __init__(self, block: Block, at: Cells, model: TabularModel) -> None:
+        fit, rollout, steps = model.dynamics, model.rollout, np.arange(block.shape[1])
+        q = lookup(model.held_out_q, (at.cell + at.half * fit.target.size) * model.steps + steps)
+        v = lookup(model.held_out_v, (at.state + at.half * model.coding.states) * model.steps + steps)
+        super().__init__(block, block.blank(q), block.blank(v))
+
+        # A residual has two parts: the error of the reward, and that of the next state's value.
+        # Dividing by 1 − leverage takes a row out of its own prediction.
+        pools, n = (fit.rewards, fit.moves), model.coding.facts.episodes
+        left = [np.maximum(1 - at.weight * lookup(pool.leverage, at.cell), LEAST_UNEXPLAINED) for pool in pools]
+        reward, onward = (
+            (at.reward - lookup(fit.reward, at.cell)) * (at.live / left[0]),
+            at.moved * model.gamma / left[1],
+        )
+        following = lookup(rollout.values, at.following + (steps + 1) * rollout.values.shape[1])
+        errors = reward, onward * (following - lookup(rollout.expected, at.cell * model.steps + steps))
+        pooled_move = onward * (rollout.pooled(at.state, at.following) - lookup(rollout.pooled_expected, at.cell))
+        pooled = lookup(rollout.occupancy, at.state) * reward, pooled_move
+
+        counts, pulls = (fit.rows, fit.moves.count), [at.weight * lookup(pool.pull, at.cell) for pool in pools]
+        self.reward_influence, self.move_influence = (
+            np.einsum("it,it->i", lookup(n * fit.target * reciprocal(count), at.cell), part)[:, None]
+            for count, part in zip(counts, pooled, strict=True)
+        )
+        self.fitted_start = rollout.values[0].take(at.state[:, :1])
+        self.direct = self.fitted_start + rollout.shrinkage
+        residuals = errors[0] + errors[1]
+        self.surprises, self.fitted_residuals = at.weight * residuals, block.discounted(residuals)
+        self.absorbed = block.discounted(pulls[0] * errors[0] + pulls[1] * errors[1])
+
+        per_row, per_move = (n * reciprocal(count.sum(axis=1)) for count in counts)
+        parts = pooled[0] * lookup(per_row, at.state), pooled[1] * lookup(per_move, at.state)
+        self.marginal_residuals, self.marginal_absorbed = parts[0] + parts[1], pulls[0] * parts[0] + pulls[1] * parts[1]
+        self.marginal_ratio = lookup(rollout.occupancy * per_row, at.state) * at.live
+        self.reward, self.state_reward = at.reward, lookup(fit.state_reward, at.state)
+        self.decisions = rollout.decisions

@@ -1,0 +1,133 @@
+"""Every threshold that can change a result, with its source.
+
+A source is a paper, or "Sweep": a choice of ours, which `benchmarks/thresholds.py` holds against half and twice its
+value. Guards against rounding and overflow, and limits that only spare time or memory, stay beside their code.
+"""
+
+# ---- Evidence, in standard errors
+
+MARGIN = 1.96
+"""The sampling margin that a verdict weighs the unseen against: the normal law's 97.5% point."""
+AGREEING = 2.0
+"""Within this two estimates agree, so that one may steady the other. Sweep."""
+SUSPECTED = 2.5
+"""From here a shortfall of weight widens an interval, and at 1.5 times this it counts in full. Sweep."""
+CLEARLY = 3.5
+"""From here a test gives a finding, or overrules a model that seems right. Sweep."""
+
+# ---- Verdicts and intervals
+
+ENOUGH_ESS = 30.0
+"""Below this a mean is too far from normal for its standard error to be trusted. Sweep."""
+SOME_ESS = 10.0
+"""Below this an estimate is unreliable whatever else holds. Sweep."""
+FEWEST_DEGREES = 4.0
+"""Of freedom, in Student's quantile: at a lower ESS, it is the unseen share that widens the interval. Sweep."""
+MOST_MISSING = 3.0
+"""An estimate is unreliable if missing mass could move it by more than so many margins. Sweep."""
+UNLUCKY_COUNTS = 0.5
+"""How much a shift from chance counts in a verdict, being a worst case that is seldom near the truth. Sweep."""
+
+# ---- The weights' health
+
+ROUNDED_MASS = 0.01
+"""A mean weight within this of 1 is put down to rounded probabilities. Sweep."""
+RULE_OF_THREE = 3.0
+"""An event unseen in n draws may have probability 3 / n (Hanley and Lippman-Hand, 1983)."""
+HEAVY_TAIL = 0.7
+"""The Pareto shape beyond which no practical sample settles (Vehtari, Simpson, Gelman, Yao and Gabry, 2024)."""
+UNTIED_TAIL = 0.75
+"""The share of a tail's weights that must be distinct for a continuous law to be fitted to it. Sweep."""
+UNEVEN_ESS = 0.02
+"""Tied weights can have a heavy tail only if the ESS is under this share of the log. Sweep."""
+TAIL_DISCOUNT = 0.5
+"""The final weights' tail spares a per-decision estimate whose last step is discounted to this or less. Sweep."""
+
+# ---- Choosing `best`
+
+WIS_STEADIER = 0.8
+"""`wis` replaces `wpdis` if its standard error is under this share of the other's. Sweep."""
+WDR_STEADIER = 0.9
+"""Likewise for `wdr` on a model that we fitted, against the weights alone. Sweep."""
+MUCH_NOISIER = 1.5
+"""A trusted model is mixed with the weights only if its standard error is so many times theirs. Sweep."""
+DOUBTED_MODEL = 0.7
+"""The standard errors that overrule a model which is known not to be quite right. Sweep."""
+MEMORIES = 2, 8
+"""The earlier ratios in each n-step correction. Sweep."""
+LAGS = 1, 4, 16
+"""How many steps back the test for hidden state looks. Sweep."""
+NEGLIGIBLE_RESIDUAL = 0.02
+"""Of the rewards' spread. In a world without noise, smaller residuals would pass for hidden state. Sweep."""
+
+# ---- Which model is fitted
+
+WASTEFUL_ESS = 0.2
+"""A regression is fitted unasked if the ESS is under this share of the log. Sweep."""
+FEWEST_TO_FIT = 20
+"""And if the log has so many episodes, or clusters. Sweep."""
+ROWS_A_STATE, SMALL_LOG = 2, 100
+"""Tuples of whole numbers with fewer rows each than the first are measurements, unless the log is small. Sweep."""
+FOLDS = 5
+"""Of cross-fitting; Chernozhukov et al. (2018) advise four or five."""
+TIED_LONGEST, TIED_SHARE = 2, 0.05
+"""If more episodes than either of these tie for the longest, a time limit stopped them. Sweep."""
+
+# ---- The tabular model
+
+LEAST_PRIOR, MOST_PRIOR = 0.1, 50.0
+"""What a prior is worth, in rows: the first keeps each leverage below 1, the second lets the data prevail. Sweep."""
+LEAST_UNEXPLAINED = 0.05
+"""The floor on 1 − leverage, in a leave-one-out residual. Sweep."""
+NOTABLE_SHARE = 0.01
+"""Of the target's decisions that were never logged, or of its episodes that outlast the log, for a finding. Sweep."""
+GUESSED_SHARE = 0.05
+"""Of its decisions that were never logged, for the model to be unreliable. Sweep."""
+STILL_RUNNING = 1e-3
+"""The model follows the target until this share of its episodes is left. Sweep."""
+FURTHEST = 20
+"""But for no more than so many times the longest logged episode. Sweep."""
+
+# ---- Fitted Q evaluation
+
+ROWS_A_FIT = 2000
+"""The fewest in a regressor's fit for one step, which borrows those of the nearest steps. Sweep."""
+RIDGE = 0.01
+"""The penalty of the default regression. Sweep."""
+MOST_FEATURES, MOST_EDGES = 400, 200
+"""Of the default regression: in all, and of its random soft steps. Sweep."""
+OWN_FEATURES = 0.3
+"""Of a discrete action's features. The rest are shared, so that a rare action borrows from the others. Sweep."""
+CURVED_SHARE = 0.1
+"""Products of inputs become features if they explain this share of the reward's variance. Sweep."""
+ACTION_DRAWS = 8
+"""Of a continuous target's action in each state. Sweep."""
+
+# ---- Fitted behavior probabilities
+
+ROWS_TO_COUNT = 5
+"""Tuples of whole numbers with so many rows each are counted, and rarer ones go to a classifier. Sweep."""
+MISCALIBRATED = 0.03
+"""The least gap between predicted and observed frequencies that is a fault. Sweep."""
+WORSE_LOG_LOSS = 0.01
+"""The least by which a classifier's log loss must exceed our default's to be a fault. Sweep."""
+
+# ---- Planning
+
+WELL_SEEN = 100
+"""The ESS beyond which a pilot has met most of the weights that matter. Sweep."""
+CAPPED = 100
+"""The heaviest episodes, which count alike when the weights' second moment is projected. Sweep."""
+PLANNED_TAIL = 0.3
+"""The heaviest tail shape that a plan assumes, as a product's tail grows lighter further out. Sweep."""
+
+# ---- Sampling
+
+INFINITE_VARIANCE = 0.5
+"""The tail shape from which a variance is infinite (Hill, 1975; Vehtari et al., 2024)."""
+NEAR_THE_PEAK = 10
+"""Products with so many draws over half their largest are bounded, not heavy-tailed. Sweep."""
+ELITE = 0.1
+"""At least this share of a round's draws guides the next (Rubinstein and Kroese, 2004)."""
+RARER = 100
+"""A round makes the event at most so many times rarer, lest one region outrun another that matters. Sweep."""
