@@ -1,0 +1,1 @@
+"""Every estimator, model and interval, written slowly and plainly. Nothing here imports `ope`."""

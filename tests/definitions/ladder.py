@@ -1,0 +1,62 @@
+"""`auto`: a model's value, moved towards corrections by the last 3 ratios, the last 9, and all of them."""
+
+import numpy as np
+
+from definitions.intervals import Estimate
+from definitions.jackknife import normalized, shares
+
+
+def earlier_ratios(weighted, count):
+    """The product of the `count` ratios before each step. An ended episode keeps its last."""
+    log, products = weighted.log, np.ones(weighted.w.shape)
+    for t in range(1, log.steps):
+        products[:, t] = np.where(
+            log.live[:, t], weighted.ratio[:, max(t - count, 0) : t].prod(axis=1), products[:, t - 1]
+        )
+    return np.minimum(products, weighted.clip)
+
+
+def climb(weighted, foot, base, residuals, wdr, trusted):
+    """`auto`, and the share of the way that it moved at each rung, then in steadying.
+
+    It starts from the statistic `foot`. The lower rungs add `residuals`, which carry their own ratio, to `base`.
+    """
+    log, alone = weighted.log, weighted.estimates()
+    best = top = alone["best"]
+    if wdr.stderr < 0.9 * best.stderr and weighted.alive[-1]:
+        top = wdr.but(chance=alone["wpdis"].chance, missing=alone["wpdis"].missing, given="reliable")
+
+    rungs = []
+    for count in (2, 8) if log.steps > 3 else (2,):
+        weights = earlier_ratios(weighted, count)
+        correction = normalized(log, f"rung {count}", weights, residuals)
+        rungs.append((base.paired() + correction, weights, correction.falls[f"rung {count}"]))
+    last = top if best.verdict == "reliable" else wdr
+    rungs.append((last.statistic, weighted.w, wdr.statistic.falls["wdr"]))
+
+    blend, tau, moves = foot, 3.5 if trusted else 0.7, []
+    for rung, weights, falls in rungs:
+        # The error is inflated if the correction's is less than these weights imply for residuals of typical size.
+        typical = (log.logged_share @ residuals**2) @ (shares(log, weights) ** 2).sum(axis=0)
+        inflation = max(typical / ((1 - 1 / log.units) * np.sum(falls**2)), 1)
+        step = rung - blend
+        z = step.value / (step.paired().stderr * inflation**0.5)
+        moves.append(float(max(1 - (tau / z) ** 2, 0)))
+        blend += moves[-1] * step
+
+    doubted = not trusted or blend.stderr > 1.5 * top.stderr
+    share = steadying(blend, top.statistic) if doubted and top.ess >= 30 else 0.0
+    blend += share * (top.statistic - blend)
+    return Estimate(blend, best.ess, covers=top, given=best.verdict, skewed=False), [*moves, share]
+
+
+def steadying(blend, other):
+    """The share of `other` in the mix of least variance, if the two are within two paired errors."""
+    step = other - blend
+    agree = abs(step.value) < 2 * step.stderr
+    return float(np.clip(-step.covariance(blend) / step.stderr**2, 0, 1)) if agree else 0.0
+
+
+def disagree(model, wdr):
+    gap = model.statistic - wdr.statistic
+    return wdr.verdict != "unreliable" and abs(gap.value) > 3.5 * gap.stderr
