@@ -1,0 +1,94 @@
+"""`auto` on logs that make it move. Each test also says which moves its log is there to exercise."""
+
+import numpy as np
+import pytest
+from definitions.episodes import Episodes
+from definitions.marginal import Marginal
+from definitions.reports import assert_same, defined, message, with_table
+from definitions.tabular import Table
+from definitions.worlds import FAR, TARGET, walk
+from logs import codes, coin_log
+
+import ope
+
+
+def climbed(logs, target=TARGET, **options):
+    report = ope.evaluate(logs, target, gamma=0.9, **options)
+    expected = defined(logs, with_table(target), gamma=0.9, **options)
+    assert_same(report, expected)
+    return report, np.array(expected.moves)
+
+
+def echoing(delay, size, **shape):
+    return walk(**{"episodes": 800, "steps": 12, "ending": 0.04, "echo": (delay, size)} | shape)
+
+
+def test_a_right_model_is_left_alone():
+    report, moves = climbed(walk())
+    assert not moves.any()
+    assert "hidden_state" not in codes(report)
+
+
+@pytest.mark.parametrize("shape", [{}, {"steps": 2}, {"weighted": True, "clustered": True}], ids=str)
+def test_remembering_the_previous_action_cures_a_delay_of_one(shape):
+    report, moves = climbed(echoing(1, 2.0, **shape))
+    assert not moves.any()
+    assert "hidden_state" in codes(report)
+    assert report["mdr"].verdict == "doubtful"
+
+
+@pytest.mark.parametrize(("delay", "rung"), [(2, 0), (3, 1), (6, 1), (10, 2)])
+@pytest.mark.parametrize("shape", [{}, {"weighted": True, "clustered": True, "seed": 1}], ids=str)
+def test_a_longer_delay_needs_a_higher_rung(delay, rung, shape):
+    logs = echoing(delay, 4.0, **shape)
+    report, moves = climbed(logs)
+    assert moves[rung] > 0.9
+    score = Marginal(Table(Episodes(logs, 0.9), TARGET, remembers=True)).hidden_state_score()
+    assert f" {score:.1f} " in message(report, "hidden_state")
+
+
+def test_the_score_looks_sixteen_steps_back():
+    logs = echoing(16, 6.0, steps=24, ending=0.01)
+    score = Marginal(Table(Episodes(logs, 0.9), TARGET, remembers=True)).hidden_state_score()
+    assert f" {score:.1f} " in message(ope.evaluate(logs, TARGET, gamma=0.9), "hidden_state")
+
+
+@pytest.mark.parametrize("steps", [3, 4])  # the fewest with two lower rungs is four
+def test_a_doubted_model_is_steadied(steps):
+    _, moves = climbed(echoing(steps - 1, 3.0, steps=steps))
+    assert moves[0] > 0
+    assert moves[-1] > 0
+
+
+@pytest.mark.parametrize("caps", [{"clip": 2.5}, {"clip_ratio": 1.4}], ids=str)
+def test_clipping_caps_every_rung(caps):
+    assert climbed(echoing(3, 2.0), **caps)[1][:2].all()
+
+
+def test_weights_that_are_not_reliable_are_climbed_to_as_wdr():
+    report, moves = climbed(walk(300, 8, ending=0.04, echo=(3, 2.0), target=FAR, seed=2), FAR)
+    assert report.best.verdict != "reliable"
+    assert moves.any()
+
+
+def test_a_trusted_model_yields_to_strong_evidence():
+    """The reward depends on whether the last two actions agree, which neither of them predicts by itself."""
+    logs = coin_log([5] * 1500, target=0.8).assign(obs=0)
+    earlier = logs.groupby("episode").action
+    logs["reward"] += 2.0 * (earlier.shift(1) == earlier.shift(2))
+    report, moves = climbed(logs, np.array([[0.2, 0.8]]))
+    assert "hidden_state" not in codes(report)
+    assert "estimators_disagree" in codes(report)
+    assert 0 < moves[0] < 0.99
+
+
+def test_a_trusted_model_that_is_noisier_than_the_weights_is_steadied():
+    """The reward swings with the step, which `wpdis` takes out and one table for all the steps cannot."""
+    logs = walk(ending=0)
+    report, moves = climbed(logs.assign(reward=logs.reward + 6.0 * (-1.0) ** logs.step))
+    assert "hidden_state" not in codes(report)
+    assert moves[-1] > 0
+
+
+def test_one_step_is_steadied_by_plain_sampling():
+    assert 0 < climbed(walk(steps=1))[1][-1] < 1
