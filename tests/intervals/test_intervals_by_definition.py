@@ -1,0 +1,117 @@
+"""The three parts of an interval, and the verdict, for the weighted estimators, `behavior` and `gain`."""
+
+import numpy as np
+import pytest
+from definitions.episodes import Episodes
+from definitions.reports import assert_same, close, defined, with_psis
+from definitions.weighted import Weighted
+from definitions.worlds import CLIPS, FAR, NARROW, SHAPES, TARGET, walk
+from logs import codes, with_lengths
+from scipy import stats
+
+import ope
+
+FOUR = ["is", "pdis", "wis", "wpdis"]
+
+
+def checked(logs, level=0.95, names=None, **options):
+    report, expected = (
+        ope.evaluate(logs, gamma=0.9, confidence_level=level, **options),
+        defined(logs, gamma=0.9, **options),
+    )
+    assert_same(report, expected, names, level)
+    return report, expected
+
+
+def test_the_logged_mean_by_hand():
+    """With no skew it is Student's margin and, in quadrature, one more episode in n + 1 at an extreme."""
+    rewards = np.array([1.0, 2, 4, 5, 6, 8, 9])
+    logs = with_lengths([1] * 7, reward=rewards, behavior_prob=0.5, target_prob=0.5)
+    margin, behavior = stats.t.ppf(0.975, 6) * stats.sem(rewards), ope.evaluate(logs, reward_range=(0, 20)).behavior
+    assert [behavior.low, behavior.high] == close([5 - np.hypot(margin, 5 / 8), 5 + np.hypot(margin, 15 / 8)])
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("reward_range", [None, (-3, 9)])
+def test_every_shape_of_log(shape, reward_range):
+    checked(walk(**SHAPES[shape]), reward_range=reward_range)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_episode_that_may_have_ended_can_earn_nothing(sign):
+    logs = walk().assign(reward=lambda log: sign * (log.reward + 3))
+    checked(logs, 0.8, reward_range=sorted([sign, sign * 12]))
+
+
+@pytest.mark.parametrize("caps", CLIPS, ids=str)
+@pytest.mark.parametrize("target", [TARGET, FAR], ids=["near", "far"])
+def test_a_clipped_interval_covers_the_unclipped_one(caps, target):
+    checked(walk(400, target=target, weighted=True), **caps)
+
+
+@pytest.mark.parametrize("options", [{}, {"clip": 20}], ids=str)
+def test_a_smoothed_interval_covers_that_of_wis(options):
+    logs = walk(ending=0, target=FAR, weighted=True)
+    report = ope.evaluate(logs, gamma=0.9, estimators=["psis"], **options)
+    assert_same(report, defined(logs, with_psis, gamma=0.9, **options), ["psis"])
+
+
+def test_verdicts_from_a_handful_of_episodes_to_plenty():
+    seen = set()
+    for seed, episodes in enumerate(np.geomspace(3, 300, 40).astype(int)):
+        logs = walk(episodes, 4, target=(TARGET, FAR)[seed % 2], clustered=episodes > 8 and seed % 3 == 0, seed=seed)
+        seen.add(checked(logs, 0.9, ["wis", "wpdis", "best", "behavior", "gain"])[0].best.verdict)
+    assert seen == {"reliable", "doubtful", "unreliable"}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_exploding_weights(seed):
+    _, expected = checked(walk(100, 26, ending=0.02, target=FAR, clustered=seed == 3, seed=seed))
+    assert expected["wpdis"].missing.any()
+
+
+@pytest.mark.parametrize("shape", [{}, {"weighted": True}, {"clustered": True}], ids=str)
+def test_a_shortfall_counts_not_at_all_then_partly_then_fully(shape):
+    counted = set()
+    for scale in np.linspace(1, 0.88, 13):
+        logs = walk(steps=3, **shape).assign(target_prob=lambda log, scale=scale: scale * log.target_prob)
+        checked(logs)
+        weighted = Weighted(Episodes(logs))
+        share = weighted.shortfall[-1] / (1 - weighted.mean_weight[-1])
+        counted.add("none" if share == 0 else "all" if share == 1 else "part")
+    assert counted == {"none", "part", "all"}
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("episodes", [40, 600])
+@pytest.mark.parametrize("options", [{}, {"clip": 1.5}, {"reward_range": (-9, 9)}], ids=str)
+def test_proved_missing_support(sign, episodes, options):
+    logs = walk(episodes, behavior=NARROW, weighted=True).assign(reward=lambda log: sign * log.reward)
+    report = ope.evaluate(logs, TARGET, behavior=NARROW, gamma=0.9, estimators=FOUR, **options)
+    assert_same(report, defined(logs, gamma=0.9, both=(TARGET, NARROW), **options))
+    assert "missing_support" in codes(report)
+
+
+def test_rewards_that_come_only_at_the_end_do_not_add_up():
+    logs = walk(400, target=FAR)
+    last = logs.step == logs.groupby("episode").step.transform("max")
+    logs["reward"] = 1.0 * (last & (logs.reward > -0.4))
+    assert_same(ope.evaluate(logs), defined(logs))
+
+
+def test_wis_is_best_when_it_is_clearly_steadier():
+    logs = walk()
+    last = logs.step == logs.groupby("episode").step.transform("max")
+    report, _ = checked(logs.assign(reward=last * (20 + logs.reward) / 0.9**logs.step))
+    assert report.best.name == "wis"
+
+
+def test_steps_with_no_weight_left_count_the_logged_mean():
+    logs = walk(60, 9, ending=0, target=np.eye(3)[[0, 0, 1, 0]], weighted=True)
+    report, _ = checked(logs, names=["pdis", "wpdis", "best", "gain"])
+    assert report.best.name == "filled wpdis"
+
+
+def test_with_no_spread_an_unseen_outcome_may_still_be_likely():
+    report, _ = checked(walk(50, 1).assign(reward=0.0), 0.9, reward_range=(-1, 2))
+    assert report.behavior.high == close(2 * np.log(2 / 0.1) / 51)
