@@ -76,3 +76,12 @@ def test_a_wrong_mean_weight_is_quoted(scale, code, pick):
     logs = walk(400, 3).assign(target_prob=lambda log: scale * log.target_prob)
     mean_weight = Episodes(logs).ratio.cumprod(axis=1).mean(axis=0)
     assert f" {pick(mean_weight):.3g}" in message(ope.evaluate(logs), code)
+
+
+def test_a_low_mean_weight_that_chance_or_proved_support_explains_is_no_finding():
+    logs = walk(steps=3).assign(target_prob=lambda log: 0.99 * log.target_prob)
+    by_chance = ope.evaluate(logs)
+    by_support = ope.evaluate(walk(600, behavior=NARROW), TARGET, behavior=NARROW, estimators=["wpdis"])
+    for report in by_chance, by_support:
+        assert report.diagnostics.mean_weight < 0.99
+        assert "missing_mass" not in codes(report)

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from definitions.episodes import Episodes
+from definitions.ladder import disagree
 from definitions.marginal import Marginal
 from definitions.reports import assert_same, defined, message, with_table
 from definitions.tabular import Table
-from definitions.worlds import FAR, TARGET, walk
+from definitions.worlds import BEHAVIOR, FAR, TARGET, walk
 from logs import codes, coin_log
 
 import ope
@@ -16,6 +17,8 @@ def climbed(logs, target=TARGET, **options):
     report = ope.evaluate(logs, target, gamma=0.9, **options)
     expected = defined(logs, with_table(target), gamma=0.9, **options)
     assert_same(report, expected)
+    if not options:
+        assert ("estimators_disagree" in codes(report)) == disagree(expected["mdr"], expected["wdr"])
     return report, np.array(expected.moves)
 
 
@@ -80,6 +83,7 @@ def test_a_trusted_model_yields_to_strong_evidence():
     assert "hidden_state" not in codes(report)
     assert "estimators_disagree" in codes(report)
     assert 0 < moves[0] < 0.99
+    assert f" {1 - np.prod(1 - moves[:-1]):.0%} " in report.reason
 
 
 def test_a_trusted_model_that_is_noisier_than_the_weights_is_steadied():
@@ -92,3 +96,17 @@ def test_a_trusted_model_that_is_noisier_than_the_weights_is_steadied():
 
 def test_one_step_is_steadied_by_plain_sampling():
     assert 0 < climbed(walk(steps=1))[1][-1] < 1
+
+
+def test_shrinkage_in_a_world_without_noise_does_not_pass_for_hidden_state():
+    report, _ = climbed(coin_log([6] * 400, noise=0).assign(obs=0), np.array([[0.4, 0.6]]))
+    assert "hidden_state" not in codes(report)
+
+
+def test_with_no_weight_left_it_climbs_to_wdr_and_covers_the_filled_estimate():
+    target = np.eye(3)[[0, 0, 1, 0]]
+    logs = walk(60, 9, ending=0, target=target)
+    report = ope.evaluate(logs, target, behavior=BEHAVIOR, gamma=0.3)
+    expected = defined(logs, with_table(target), gamma=0.3, both=(target, BEHAVIOR))
+    assert_same(report, expected, ["dr", "wdr", "mdr", "auto", "gain"])
+    assert report.diagnostics.ess == 0

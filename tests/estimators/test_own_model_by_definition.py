@@ -48,7 +48,9 @@ def test_missing_mass_is_worth_as_much_as_without_a_model():
 def test_proved_missing_support():
     behavior = BEHAVIOR.copy()
     behavior[2] = 0.5, 0.5, 0.0
-    logs = with_rough_model(walk(60, behavior=behavior))
+    logs = walk(60, behavior=behavior)
+    late = ~logs.episode.isin(logs.query("step == 0 and obs == 2").episode)  # nothing is missing at the first step
+    logs = with_rough_model(logs[late])
     expected = defined(logs, with_own_model, gamma=0.9, both=(TARGET, behavior))
     assert_same(ope.evaluate(logs, TARGET, behavior=behavior, gamma=0.9), expected)
     assert expected["wdr"].missing.all()

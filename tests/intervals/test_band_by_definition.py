@@ -48,8 +48,9 @@ def test_equal_weights_give_clopper_and_pearsons_limits(episodes):
     logs = walk(episodes)
     log = Episodes(logs, 0.9)
     exact = [stats.binomtest(k, episodes).proportion_ci(1 - 2 * point_risk(log, 0.9)) for k in range(episodes + 1)]
-    found = distribution(logs, 0.9, BEHAVIOR).cdf_band(np.append(LOW, np.sort(log.returns)))
-    assert np.transpose(found) == close(np.array(exact))
+    found, returns = distribution(logs, 0.9, BEHAVIOR), np.sort(log.returns)
+    assert np.transpose(found.cdf_band(np.append(LOW, returns))) == close(np.array(exact))
+    assert found.quantile(np.arange(1, episodes + 1) / episodes) == close(returns)
 
 
 @pytest.mark.parametrize("shape", ["ragged", "weighted", "clustered"])

@@ -82,6 +82,13 @@ def test_a_shortfall_counts_not_at_all_then_partly_then_fully(shape):
     assert counted == {"none", "part", "all"}
 
 
+def test_a_shortfall_in_a_large_log_with_sample_weights():
+    logs = walk(**SHAPES["thousands"]).assign(target_prob=lambda log: 0.99 * log.target_prob)
+    weighted = Weighted(Episodes(logs))
+    assert 0 < weighted.shortfall.max() < 1 - weighted.mean_weight.min()
+    checked(logs)
+
+
 @pytest.mark.parametrize("sign", [1, -1])
 @pytest.mark.parametrize("episodes", [40, 600])
 @pytest.mark.parametrize("options", [{}, {"clip": 1.5}, {"reward_range": (-9, 9)}], ids=str)
@@ -95,7 +102,7 @@ def test_proved_missing_support(sign, episodes, options):
 def test_rewards_that_come_only_at_the_end_do_not_add_up():
     logs = walk(400, target=FAR)
     last = logs.step == logs.groupby("episode").step.transform("max")
-    logs["reward"] = 1.0 * (last & (logs.reward > -0.4))
+    logs["reward"] = last * np.where(logs.reward > 0.5, 2.0, -1.0)
     assert_same(ope.evaluate(logs), defined(logs))
 
 
@@ -106,9 +113,13 @@ def test_wis_is_best_when_it_is_clearly_steadier():
     assert report.best.name == "wis"
 
 
-def test_steps_with_no_weight_left_count_the_logged_mean():
+@pytest.mark.parametrize("gamma", [0.3, 0.9])
+def test_steps_with_no_weight_left_count_the_logged_mean(gamma):
     logs = walk(60, 9, ending=0, target=np.eye(3)[[0, 0, 1, 0]], weighted=True)
-    report, _ = checked(logs, names=["pdis", "wpdis", "best", "gain"])
+    report = ope.evaluate(logs, gamma=gamma)
+    assert_same(report, defined(logs, gamma=gamma), ["pdis", "wpdis", "best", "gain"])
+    assert np.isnan(report["wis"].value)
+    assert report["wpdis"].bias == "biased"
     assert report.best.name == "filled wpdis"
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from definitions.episodes import Episodes
 from definitions.reports import assert_same, close, defined
-from definitions.worlds import walk, with_measurements
+from definitions.worlds import walk
 from sklearn.linear_model import LogisticRegression
 
 import ope
@@ -38,9 +38,9 @@ def test_counts(shape, rng):
 
 
 def test_a_classifier_and_its_calibration():
-    logs = with_measurements(walk(weighted=True)).drop(columns="behavior_prob")
+    logs = walk(weighted=True).drop(columns="behavior_prob")
     rows, fitted = by_fold(logs, 0), ope.fit_behavior(logs, LogisticRegression(solver="newton-cholesky", tol=1e-12))
-    obs, chances = rows[["obs_0", "obs_1"]].to_numpy(), np.zeros((len(rows), 3))
+    obs, chances = rows[["obs"]].to_numpy(), np.zeros((len(rows), 3))
     for fold in range(5):
         seen, model = rows.fold != fold, LogisticRegression(solver="newton-cholesky", tol=1e-12)
         model.fit(obs[seen], rows.action[seen], sample_weight=rows.weight[seen] / rows.weight[seen].mean())

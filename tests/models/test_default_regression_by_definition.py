@@ -1,7 +1,10 @@
 """Worlds without noise whose values lie among the default regression's features, so that it must be all but exact."""
 
+import re
+
 import numpy as np
 import pytest
+from definitions.reports import message
 from logs import with_lengths
 
 import ope
@@ -58,6 +61,8 @@ def test_discrete_actions(weighted):
     for name in "dm", "dr", "wdr", "auto":
         assert report[name].value == pytest.approx(mean, abs=0.005), name
         assert report[name].stderr == pytest.approx(stderr, rel=0.01), name
+    quoted = [float(figure) for figure in re.findall(r"-?\d+\.\d+", message(report, "fitted_model"))]
+    assert quoted[:2] == pytest.approx([mean, mean], abs=0.005)  # the lowest and the highest of the folds' fits
 
 
 def test_stopping_is_not_ending():
