@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ope.diagnostics.pareto import safe_shape
 from ope.diagnostics.profile import Profile
 from ope.diagnostics.summary import Diagnostics
-from ope.kernel.facts import Facts
+from ope.kernel import Facts
 from ope.results import Finding
 from ope.thresholds import ENOUGH_ESS, UNEVEN_ESS
 from ope_datasets.log.table import ROUNDING

@@ -9,8 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ope.diagnostics.pareto import tail_length
-from ope.kernel.arrays import dot
-from ope.kernel.blocks import Block
+from ope.kernel import Block, dot
 from ope.types import Floats
 from ope_datasets.log.labels import keys
 

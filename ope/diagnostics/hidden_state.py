@@ -8,8 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ope.kernel.arrays import accumulate
-from ope.kernel.facts import Facts
+from ope.kernel import Facts, accumulate
 from ope.thresholds import LAGS
 from ope.types import Floats
 

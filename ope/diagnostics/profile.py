@@ -5,8 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ope.intervals.unseen import Unseen
-from ope.kernel.arrays import dot, extended, reciprocal
-from ope.kernel.passes import LOGGED, Key, Statistics
+from ope.kernel import LOGGED, Key, Statistics, dot, extended, reciprocal
 from ope.thresholds import CLEARLY, ROUNDED_MASS, RULE_OF_THREE, SUSPECTED
 from ope.types import Floats
 
@@ -34,7 +33,7 @@ class Profile:
         self.shortfall = np.where((ramp > 1e-9) & (not altered), np.minimum(ramp, lacking), 0.0)
         missing = self.shortfall
         if unsupported is not None:
-            missing = np.maximum(missing, extended(unsupported, len(missing), unsupported[-1])[-len(missing) :])
+            missing = np.maximum(missing, extended(unsupported, len(missing), unsupported[-1]))
         self.unseen = Unseen.of(self.top_share, missing)
         self.lacks_mass = (unsupported is not None and unsupported[-1] > 0) or self.deficit() is not None
 

@@ -14,10 +14,7 @@ from ope.diagnostics.heaviest import HISTOGRAM_EDGES, Heaviest, Largest, growth,
 from ope.diagnostics.pareto import fit_tail, lattice_shape
 from ope.diagnostics.profile import Profile
 from ope.display import Column
-from ope.kernel.blocks import Block
-from ope.kernel.passes import LOGGED, Key, Statistics, Workings
-from ope.kernel.sums import ByStep
-from ope.kernel.weights import Weights
+from ope.kernel import LOGGED, Block, ByStep, Key, Statistics, Weights, Workings
 from ope.thresholds import ENOUGH_ESS
 from ope.types import Floats
 

@@ -20,7 +20,7 @@ from dask.delayed import Delayed
 from ope.engines.boundaries import Boundary, Survey, by_piece, cut, find_boundaries, join
 from ope.engines.keys import Unit
 from ope.engines.parts import alone
-from ope.kernel.merging import Summary, merge_all
+from ope.kernel import Summary, merge_all
 from ope_datasets.log.checks import Log
 from ope_datasets.log.schema import VECTOR_ROLES, Columns, LogError
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeVar
 
-from ope.kernel.merging import Prepared, Source, Summary
+from ope.kernel import Prepared, Source, Summary
 
 Part = TypeVar("Part")
 

@@ -12,7 +12,7 @@ import pandas as pd
 
 from ope.engines.boundaries import Boundary
 from ope.engines.keys import Unit
-from ope.kernel.merging import Prepared, Source, Summary, merge
+from ope.kernel import Prepared, Source, Summary, merge
 from ope_datasets.log.checks import Episodes, Log
 from ope_datasets.log.schema import LogError
 from ope_datasets.log.table import Table

@@ -17,7 +17,7 @@ from tqdm.auto import tqdm
 from ope.engines.boundaries import Boundary, Survey, by_piece, cut, find_boundaries, join
 from ope.engines.keys import Unit
 from ope.engines.parts import alone
-from ope.kernel.merging import Summary, merge, merge_all
+from ope.kernel import Summary, merge, merge_all
 from ope_datasets.files.frames import from_arrow
 
 _POSITION = "ope position"

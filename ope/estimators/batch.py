@@ -8,9 +8,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from ope.estimators.clipping import Smoothing
-from ope.kernel.blocks import Block
-from ope.kernel.ratios import Weighing
-from ope.kernel.weights import Weights
+from ope.kernel import Block, Weighing, Weights
 from ope.types import Floats
 
 Value = TypeVar("Value")
@@ -33,8 +31,7 @@ class Batch:
     """Some whole episodes, as episodes × steps arrays that a term must not change.
 
     After its end an episode keeps its last weight, and has ratio 1 and reward 0. Clipping has been applied already.
-    Sample weights are applied afterwards. Weights act as arrays in arithmetic and in NumPy's functions, and
-    `numpy.asarray` makes one of them.
+    Sample weights are applied afterwards.
 
     Attributes:
         rewards: γᵗ r[t].

@@ -8,7 +8,7 @@ import numpy as np
 
 from ope.diagnostics.heaviest import Largest
 from ope.diagnostics.pareto import fit_tail
-from ope.kernel.weights import Weights
+from ope.kernel import Weights
 from ope.types import Floats
 
 

@@ -10,8 +10,7 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from ope.estimators.terms import Term, TermFunction
-from ope.kernel.arrays import reciprocal
-from ope.kernel.sums import StepSums
+from ope.kernel import StepSums, reciprocal
 from ope.results import Bias, Kind
 from ope.types import Floats
 
@@ -119,5 +118,5 @@ class Estimator:
     def kind(self) -> Kind:
         means = self.formula.means
         if any(each.term.reads_model for each in means):
-            return "model" if all(each.term.weights == "equal_weights" for each in means) else "corrected"
+            return "model" if all(each.term.is_even for each in means) else "corrected"
         return "normalized" if all(each.normalized for each in means) else "unnormalized"

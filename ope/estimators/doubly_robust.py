@@ -7,7 +7,7 @@ wdr   (1 / n) Σ_i V[0] + Σ_t γᵗ (Σ_i w[t] δ[t] / Σ_i w[t])     (Thomas a
 
 from ope.estimators.batch import Batch
 from ope.estimators.declaration import Estimator, error_of, mean, normalized
-from ope.kernel.influences import Weighted
+from ope.kernel import Weighted
 
 
 def start(batch: Batch) -> Weighted:

@@ -14,9 +14,7 @@ from ope.estimators.importance import WPDIS
 from ope.estimators.terms import Term
 from ope.intervals.pairing import Result
 from ope.intervals.uncertainty import Shift, Uncertainty
-from ope.kernel.arrays import dot
-from ope.kernel.passes import LOGGED, Key, Statistics
-from ope.kernel.sums import Extremes, StepSums
+from ope.kernel import LOGGED, Extremes, Key, Statistics, StepSums, dot
 from ope.models.values import ValueModel
 from ope.types import Floats
 
@@ -76,7 +74,7 @@ class Estimates:
             [each.factor(self.sums) * stats.influence(self.key(each.term), each.normalized) for each in means], axis=0
         )
         # Beside what the weights may have missed, what an even mean may have missed is slight.
-        weighted = [each for each in means if each.term.weights != "equal_weights"]
+        weighted = [each for each in means if not each.term.is_even]
         unsure = reduce(Uncertainty.plus, (self._unseen(each) for each in weighted or means if each.counts))
         result = Result(estimator.name, value, influence, unsure, estimator.bias).sampled(stats)
         if any(each.normalized and each.term.by_step and not self.sums(each.term).top_share[-1] for each in weighted):
@@ -89,17 +87,16 @@ class Estimates:
         """All that one mean is unsure of, apart from its sampling error: its ESS, and what the log may lack."""
         term, key, sums, scope = mean.term, self.key(mean.term), self.sums(mean.term), self.scope
         extremes = scope.rewards if term.values in REWARDS else self.stats.extremes[key]
-        if term.weights == "equal_weights":
+        if term.is_even:
             return scope.unweighted(key, extremes, scope.bounded if term.values in REWARDS else extremes.spread)
-        profile = self.profile if term.weights else Profile(self.stats, key, self.profile.unseen.missing, altered=True)
-        if term.by_step:
-            ess, shifts = (
-                profile.effective_ess(extremes.high - extremes.low),
-                profile.unseen.shifts(sums.mean, extremes),
-            )
-        else:
-            ess, shifts = float(profile.ess[-1]), profile.unseen.final().shifts(sums.mean, extremes.overall())
-        unlucky, missing = shifts
+        profile, extremes = self.profile, extremes if term.by_step else extremes.overall()
+        stakes, unseen = extremes.high - extremes.low, profile.unseen if term.by_step else profile.unseen.final()
+        ess = profile.effective_ess(stakes) if term.by_step else float(profile.ess[-1])
+        if not term.weights:  # weights of the term's own may be less even than the target's, but show no more of it
+            own = Profile(self.stats, key, altered=True)
+            ess = min(ess, own.effective_ess(stakes))
+            unseen = unseen._replace(share=np.maximum(unseen.share, own.unseen.share))
+        unlucky, missing = unseen.shifts(sums.mean, extremes)
         if term.reads_model and self.profile.lacks_mass:
             # Small residuals where the log has been say nothing of the model where it has not.
             missing = missing.either(self[WPDIS].uncertainty.missing)

@@ -8,7 +8,7 @@
 
 from ope.estimators.batch import Batch
 from ope.estimators.declaration import Estimator, mean, normalized
-from ope.kernel.influences import Weighted
+from ope.kernel import Weighted
 
 
 def per_trajectory(batch: Batch) -> Weighted:

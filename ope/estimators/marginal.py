@@ -14,7 +14,7 @@ Where the log lacks some of the target's actions, `mis` counts them as earning 0
 
 from ope.estimators.batch import Batch
 from ope.estimators.declaration import Estimator, error_of, normalized, quotient
-from ope.kernel.influences import Weighted
+from ope.kernel import Weighted
 
 
 def marginal_reward(batch: Batch) -> Weighted:

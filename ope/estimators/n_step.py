@@ -19,7 +19,7 @@ import numpy as np
 from ope.estimators.declaration import Mean
 from ope.estimators.terms import Term
 from ope.intervals.pairing import Result
-from ope.kernel.passes import Statistics
+from ope.kernel import Statistics
 from ope.thresholds import AGREEING, MEMORIES
 from ope.types import Floats
 

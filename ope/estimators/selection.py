@@ -22,7 +22,7 @@ from ope.estimators.marginal import fitted_start
 from ope.estimators.model_checks import trusting
 from ope.intervals.pairing import Result
 from ope.intervals.uncertainty import Uncertainty
-from ope.kernel.arrays import dot
+from ope.kernel import dot
 from ope.models.tabular.model import TabularModel
 from ope.models.values import GivenModel, ValueModel
 from ope.results import EFFECTS, Finding

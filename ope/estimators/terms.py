@@ -1,4 +1,4 @@
-"""A term: a function from a batch to (weights, values). What it needs and gives is learned by trying it once."""
+"""A term: a function from a batch to (weights, values). What it needs and gives is learned by trying it out."""
 
 from __future__ import annotations
 
@@ -9,9 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ope.estimators.batch import Batch
-from ope.kernel.blocks import Block
-from ope.kernel.influences import Weighted
-from ope.kernel.weights import Weights
+from ope.kernel import Block, Weighted, Weights
 from ope.types import Floats
 from ope_datasets.arguments import likely
 from ope_datasets.log.table import FINITE, shown
@@ -34,21 +32,33 @@ class Term(NamedTuple):
 
     @classmethod
     def of(cls, function: TermFunction) -> Term:
-        trial = _Trial()
-        with np.errstate(all="ignore"):
-            found = function(trial)  # type: ignore[arg-type]
-        shapes = [np.shape(each) for each in found] if isinstance(found, tuple) else []
-        allowed = ((2,), (2, 1), (2, 3))
+        trial = _Trial([0, 1], 0)
+        found = trial.given_to(function)
+        shapes, allowed = [np.shape(each) for each in found] if isinstance(found, tuple) else [], ((2,), (2, 1), (2, 3))
         if len(shapes) != 2 or not set(shapes) <= set(allowed) or shapes[0] == allowed[2] != shapes[1]:
             raise ValueError(
                 f"A term returns (weights, values): both episodes × steps, or the weights one for each episode. Given "
                 f"2 episodes of 3 steps, {_name(function)} returned {shapes or type(found).__name__}."
             )
-        names = {id(array): name for name, array in vars(trial).items()}
+        for episode in 0, 1:
+            pairs = zip(found, _Trial([episode], 2).given_to(function), strict=True)
+            if not all(np.allclose(np.ravel(a[episode]), np.ravel(b)[:3], equal_nan=True) for a, b in pairs):
+                raise ValueError(
+                    f"What {_name(function)} gives for an episode depends on the other episodes, or on the padding "
+                    "after its end. A batch is only a piece of the log, so let `normalized` divide by the weights' "
+                    "total, and work out any other figure of the whole log beforehand."
+                )
+        names = {id(array): name for name, array in trial.read.items()}
         weights, values = (names.get(id(each), "") for each in found)
         padded = values == "ratios" or values in _WEIGHTS  # with something other than 0
-        by_step, reads = shapes[0] == allowed[2], frozenset(vars(trial))
+        by_step, reads = shapes[0] == allowed[2], frozenset(trial.read)
         return cls(function, weights * (weights in _WEIGHTS), values * (not padded), by_step, reads)
+
+    @property
+    def is_even(self) -> bool:
+        """Whether it counts all episodes alike, and has no importance weights folded into its values either."""
+        folded = not self.reads.isdisjoint(("weights", "final_weights", "ratios")) and "model" not in self.reads
+        return self.weights == "equal_weights" and not folded
 
     @property
     def reads_model(self) -> bool:
@@ -79,15 +89,26 @@ class Term(NamedTuple):
 
 
 class _Trial:
-    """Stands in for a batch of 2 episodes and 3 steps, and for its model. It keeps whatever is read of it."""
+    """Stands in for a batch, and for its model: some of two episodes of 3 steps, and so many steps of padding."""
+
+    def __init__(self, episodes: list[int], padding: int) -> None:
+        self._cells, self._padding = np.array([[0.5, 30.0, 2.0], [4.0, 0.1, 9.0]])[episodes], padding
+        self.read: dict[str, Any] = {}
+
+    def given_to(self, function: Any) -> Any:
+        with np.errstate(all="ignore"):
+            return function(self)
 
     def __getattr__(self, name: str) -> Any:
         known = ("rewards", "returns", "ratios", *_WEIGHTS[:3], *_OF_MODEL[:3])
-        if name not in (*known, "smoothed_weights", "model") and "model" not in vars(self):
+        if name not in (*known, "smoothed_weights", "model") and "model" not in self.read:
             raise AttributeError(f"A batch has no {name!r}. {likely(name, known)}")
-        cells = np.broadcast_to(0.5, (2, 1 if name in _BY_EPISODE else 3))  # which cannot be written to
+        last = self._cells[:, -1:].copy()
+        after = last if name == "weights" else np.full_like(last, name == "ratios")
+        cells = last if name in _BY_EPISODE else np.hstack([self._cells, *[after] * self._padding])
+        cells.flags.writeable = False
         found = Weights(cells, np.zeros(cells.shape[1])) if name in _WEIGHTS else cells
-        return vars(self).setdefault(name, self if name == "model" else found)
+        return self.read.setdefault(name, self if name == "model" else found)
 
 
 def _name(function: TermFunction) -> str:

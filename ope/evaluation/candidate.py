@@ -20,11 +20,7 @@ from ope.estimators.importance import PSIS
 from ope.estimators.model_checks import HIDDEN_STATE
 from ope.evaluation.parts import LogPart
 from ope.evaluation.settings import Settings
-from ope.kernel.blocks import Block
-from ope.kernel.merging import Source, merge_all
-from ope.kernel.passes import LOGGED, Column, Key, Statistics, Workings
-from ope.kernel.sums import ByStep, Extremes
-from ope.kernel.weights import Weights
+from ope.kernel import LOGGED, Block, ByStep, Column, Extremes, Key, Source, Statistics, Weights, Workings, merge_all
 from ope.models.tabular.model import TabularModel
 from ope.models.values import ValueModel
 from ope.thresholds import NEGLIGIBLE_RESIDUAL

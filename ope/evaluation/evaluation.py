@@ -8,7 +8,7 @@ from ope.diagnostics.summary import Diagnostics
 from ope.estimators.estimates import Scope
 from ope.evaluation.settings import Settings
 from ope.intervals.pairing import Result
-from ope.kernel.passes import Statistics
+from ope.kernel import Statistics
 from ope.report import Report
 from ope.results import Finding
 from ope.types import Target

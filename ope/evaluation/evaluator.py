@@ -15,9 +15,7 @@ from ope.evaluation.judging import judge
 from ope.evaluation.model_choice import ModelChooser
 from ope.evaluation.parts import Draws, DrawsPart, LogPart
 from ope.evaluation.settings import Settings
-from ope.kernel.blocks import Layout
-from ope.kernel.merging import Source
-from ope.kernel.ratios import Weighing
+from ope.kernel import Layout, Source, Weighing
 from ope.models.tabular.model import TabularModel
 from ope.models.values import ValueModel
 from ope.policies.given import has_density, inspected, is_policy

@@ -21,8 +21,7 @@ from ope.evaluation.parts import LogPart
 from ope.evaluation.settings import Settings
 from ope.intervals.pairing import Result
 from ope.intervals.unseen import within_range
-from ope.kernel.merging import Source
-from ope.kernel.passes import LOGGED, Part, Statistics
+from ope.kernel import LOGGED, Part, Source, Statistics
 from ope.models.values import GivenModel
 from ope.results import EFFECTS, Finding, Kind
 from ope.thresholds import TAIL_DISCOUNT

@@ -11,9 +11,7 @@ import numpy as np
 from ope.engines.memory import InMemory
 from ope.estimators.catalogue import AUTO
 from ope.evaluation.settings import Settings
-from ope.kernel.blocks import Layout
-from ope.kernel.facts import Facts
-from ope.kernel.merging import Source
+from ope.kernel import Facts, Layout, Source
 from ope.models.fitted_q.model import FittedQ
 from ope.models.labels import Vocabulary, is_discrete, seed_of
 from ope.models.tabular.counts import Coding, Counts, count_halves
@@ -66,11 +64,8 @@ class ModelChooser:
         auto = AUTO in (settings.estimators or ())
         if settings.estimators and not (self._asked or auto):
             return None
-        if (
-            ("q_value" in self.roles or "state_value" in self.roles)
-            and settings.model is None
-            and not self._needs_table
-        ):
+        has_columns = "q_value" in self.roles or "state_value" in self.roles
+        if has_columns and settings.model is None and not self._needs_table:
             return GivenModel()
         if policy is not None and "obs" in self.roles and "action" in self.roles:
             tabular = self._tabular(policy, remembers) if settings.model is None else None
@@ -116,18 +111,12 @@ class ModelChooser:
     def _cheap_fit(self, policy: Any) -> bool:
         if not isinstance(self.layouts, InMemory):
             return False
-        layout = self.layouts.part
-        obs = layout.log.table.batch("obs")
-        first = distribution(policy, obs[:1])
-        actions = 1 if first is None else first.probs.shape[1]
-        small = (
-            layout.rows <= CHEAP_FIT
-            and np.size(obs[0]) <= CHEAP_DIMENSIONS
-            and np.size(obs[0]) * actions <= MOST_FEATURES
-        )
-        numeric = obs.dtype.kind in "biuf" and (
-            first is not None or layout.log.table.batch("action").dtype.kind in "biuf"
-        )
+        layout, table = self.layouts.part, self.layouts.part.log.table
+        obs = table.batch("obs")
+        first, inputs = distribution(policy, obs[:1]), np.size(obs[0])
+        features = inputs * (1 if first is None else first.probs.shape[1])
+        small = layout.rows <= CHEAP_FIT and inputs <= CHEAP_DIMENSIONS and features <= MOST_FEATURES
+        numeric = obs.dtype.kind in "biuf" and (first is not None or table.batch("action").dtype.kind in "biuf")
         return bool(small and numeric and Facts.of(layout).units >= FEWEST_TO_FIT)
 
     def _fitted(self, policy: Any) -> FittedQ:
@@ -147,12 +136,8 @@ def _survey(labelled: bool, layout: Layout) -> Survey:
     obs, action = log.table.batch("obs"), log.table.batch("action")
     discrete = (labelled or is_discrete(obs)) and action.size == len(action)
     sample_weight = len(log) if log.sample_weights is None else float(log.sample_weights.sum())
-    return (
-        Facts.of(layout),
-        sample_weight,
-        int(not discrete),
-        (Vocabulary(obs), Vocabulary(action.ravel())) if discrete else None,
-    )
+    vocabularies = (Vocabulary(obs), Vocabulary(action.ravel())) if discrete else None
+    return Facts.of(layout), sample_weight, int(not discrete), vocabularies
 
 
 def _table(policy: Any, observations: Vocabulary, first: Distribution) -> Floats:

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ope.kernel.blocks import Layout
-from ope.kernel.ratios import Weighing
+from ope.kernel import Layout, Weighing
 from ope.policies.logged import action_probabilities, unsupported
 from ope.types import Floats, Target
 from ope_datasets.log.checks import Log, Probabilities

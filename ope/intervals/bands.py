@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from ope.kernel.arrays import dot
+from ope.kernel import dot
 from ope.types import Floats
 
 _KNOTS = 2048  # the band is computed at so many points at most, and carried outwards to those between

@@ -109,30 +109,11 @@ def _log_prior(centre: float, spread: float) -> Floats:
     return np.asarray(np.log(density / density.sum()))
 
 
-class Wagers(NamedTuple):
-    """Bets on a target's mean score, each episode's lying from 0 to 1: `Wagers.of(*payoffs(log_weights, scores))`.
-
-    Weight × score has at most the target's mean score, and weight × (1 − score) at most the rest. Whatever the log
-    cannot reach is missing from both, so lack of support widens the interval and never shifts it off the truth.
-    """
-
-    earned: Bets
-    forgone: Bets
-
-    @classmethod
-    def of(cls, earned: Floats, forgone: Floats, sizes: Floats | None = None) -> Wagers:
-        return cls(Bets.of(earned, sizes), Bets.of(forgone, sizes))
-
-    def merge(self, other: Wagers) -> Wagers:
-        return Wagers(self.earned.merge(other.earned), self.forgone.merge(other.forgone))
-
-    def interval(self, confidence_level: float, *, anytime: bool) -> tuple[float, float]:
-        """Of the mean score. The ends cross if the mean weight is clearly over 1, as wrong probabilities make it."""
-        earned, forgone = (bets.lower_bound((1 - confidence_level) / 2, anytime=anytime) for bets in self)
-        return earned, 1 - forgone
-
-
 def payoffs(log_weights: Floats, scores: Floats) -> tuple[Floats, Floats]:
-    """Weight × score, and weight × (1 − score)."""
+    """What is earned and forgone, weight × score and weight × (1 − score), given each episode's score from 0 to 1.
+
+    The first has at most the target's mean score, and the second at most the rest. Whatever the log cannot reach is
+    missing from both, so lack of support widens an interval and never shifts it off the truth.
+    """
     weights = np.exp(np.minimum(log_weights, math.log(MOST)))
     return weights * scores, weights * (1 - scores)

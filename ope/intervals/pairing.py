@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from ope.intervals.uncertainty import Shift, Uncertainty
-from ope.kernel.passes import Statistics
+from ope.kernel import Statistics
 from ope.results import EFFECTS, Bias, Estimate, Finding, Kind, Verdict
 from ope.thresholds import AGREEING
 from ope.types import Floats

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from ope.kernel.sums import Extremes
+from ope.kernel import Extremes
 from ope.results import Verdict
 from ope.thresholds import ENOUGH_ESS, FEWEST_DEGREES, MARGIN, MOST_MISSING, SOME_ESS, UNLUCKY_COUNTS
 

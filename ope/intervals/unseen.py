@@ -12,9 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ope.intervals.uncertainty import Shift
-from ope.kernel.arrays import dot
-from ope.kernel.facts import Facts
-from ope.kernel.sums import Extremes, landmarks
+from ope.kernel import Extremes, Facts, dot, landmarks
 from ope.types import Floats
 
 

@@ -11,12 +11,14 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from ope.kernel.arrays import LOG_ZERO, accumulate, log, reciprocal
 from ope.types import Floats
 
+_OF_ARRAYS = {name for name in dir(np.ndarray) if not name.startswith("_")}
+
 
 @dataclass(eq=False)
 class Weights(NDArrayOperatorsMixin):
     """w[i, t] = scaled[i, t] × exp(log_peak[t]), where the heaviest episode at each step is scaled to 1.
 
-    In arithmetic, in NumPy's functions and under an index, they are the plain array w, which may overflow.
+    For a user's own estimator they also act as the plain array w, which may overflow.
     """
 
     scaled: Floats
@@ -29,7 +31,12 @@ class Weights(NDArrayOperatorsMixin):
         return np.asarray(np.round(np.exp(logs) * unit) / unit, dtype)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
-        return NotImplemented if "out" in options else getattr(ufunc, method)(*map(np.asarray, inputs), **options)
+        if any(isinstance(each, Weights) for each in options.get("out", ())):
+            del options["out"]  # so `w *= 2` makes a new array
+        return getattr(ufunc, method)(*map(np.asarray, inputs), **options)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(np.asarray(self), name) if name in _OF_ARRAYS else object.__getattribute__(self, name)
 
     def __getitem__(self, index: Any) -> Any:
         return np.asarray(self)[index]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from ope.kernel.facts import Facts
+from ope.kernel import Facts
 from ope.thresholds import TIED_LONGEST, TIED_SHARE
 from ope_datasets.log.ordering import Index
 

@@ -7,8 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ope.intervals.pairing import Result
-from ope.kernel.blocks import Block, Layout
-from ope.kernel.passes import Statistics
+from ope.kernel import Block, Layout, Statistics
 from ope.results import Finding
 from ope.types import Floats
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ope.diagnostics.summary import Diagnostics
-from ope.kernel.facts import Facts
+from ope.kernel import Facts
 from ope.results import Estimate, Finding
 
 

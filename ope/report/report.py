@@ -71,11 +71,8 @@ class Report(Contents):
 
 def strict(content: dict[str, Any]) -> dict[str, Any]:
     """A copy of nested dicts with None for each number that JSON cannot hold."""
-    return {
-        key: strict(value)
-        if type(value) is dict
-        else None
-        if type(value) is float and not math.isfinite(value)
-        else value
-        for key, value in content.items()
-    }
+    return {key: strict(value) if type(value) is dict else _finite(value) for key, value in content.items()}
+
+
+def _finite(value: Any) -> Any:
+    return None if type(value) is float and not math.isfinite(value) else value

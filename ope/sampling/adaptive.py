@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ope.kernel.weights import Weights
+from ope.kernel import Weights
 from ope.sampling.inputs import as_values
 from ope.sampling.proposals import Blend, check_alike, log_density, shift_mean
 from ope.sampling.samples import Sample, draw, weighed_points

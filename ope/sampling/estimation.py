@@ -13,13 +13,10 @@ import pandas as pd
 from ope.diagnostics.heaviest import Largest
 from ope.diagnostics.summary import Diagnostics
 from ope.estimators.clipping import automatic_cap
-from ope.evaluation.evaluator import evaluate_draws
-from ope.evaluation.parts import Draws
-from ope.evaluation.settings import Settings
+from ope.evaluation import Draws, Settings, evaluate_draws
 from ope.intervals.pairing import Result
 from ope.intervals.uncertainty import Shift
-from ope.kernel.arrays import dot, log
-from ope.kernel.weights import Weights
+from ope.kernel import Weights, dot, log
 from ope.report import text
 from ope.results import EFFECTS, Estimate, Finding, warn_unreliable
 from ope.sampling.findings import about_sample
@@ -193,7 +190,7 @@ def _runs_away(values: Floats, log_weights: Floats, diagnostics: Diagnostics) ->
 
 
 def _mean_product(products: Products, log_weights: Floats, settings: Settings) -> Result:
-    """The plain estimate as an unweighted mean of weight × value, in units of the largest."""
+    """The unnormalized estimate as an unweighted mean of weight × value, in units of the largest."""
 
     def mean(scaled: Floats) -> Result:
         plain = replace(settings, clip=None, reward_range=None)

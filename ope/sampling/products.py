@@ -9,8 +9,7 @@ import numpy as np
 
 from ope.diagnostics.heaviest import Largest
 from ope.diagnostics.pareto import fit_tail, safe_shape
-from ope.kernel.arrays import dot, log
-from ope.kernel.weights import Weights
+from ope.kernel import Weights, dot, log
 from ope.thresholds import INFINITE_VARIANCE, NEAR_THE_PEAK
 from ope.types import Floats
 

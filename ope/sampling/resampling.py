@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ope.kernel.weights import Weights
+from ope.kernel import Weights
 from ope.sampling.inputs import as_log_weights
 from ope.types import Seed
 from ope_datasets.arguments import check_count

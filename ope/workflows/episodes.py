@@ -10,13 +10,8 @@ from numpy.typing import NDArray
 
 from ope.estimators import Estimator
 from ope.estimators.importance import WIS
-from ope.evaluation.evaluation import Evaluation
-from ope.evaluation.evaluator import Evaluator, Weighed
-from ope.evaluation.settings import Settings
-from ope.kernel.blocks import Block, Layout
-from ope.kernel.merging import Summary, merge_all
-from ope.kernel.ratios import Weighing
-from ope.kernel.weights import Weights
+from ope.evaluation import Evaluation, Evaluator, Settings, Weighed
+from ope.kernel import Block, Layout, Summary, Weighing, Weights, merge_all
 from ope.results import Verdict, warn_unreliable
 from ope.types import Floats, Logs, Target
 

@@ -84,7 +84,7 @@ def difference(ours, theirs):
     )
 
 
-def tamed(estimate, sound):
+def traded(estimate, sound):
     """A clipped or smoothed estimate covers the `sound` one, and is reliable only within two of its errors."""
     near = abs(estimate.value - sound.value) <= 2 * sound.stderr
     return estimate.but(covers=sound, missing=np.zeros(2)).at_best("reliable" if near else "doubtful")

@@ -5,18 +5,18 @@ from functools import partial
 import numpy as np
 import pytest
 
-from definitions import ladder
+from definitions import n_step
+from definitions.clipping import automatic_cap, smoothed
 from definitions.episodes import Episodes
-from definitions.intervals import difference, fires, tamed, worst
+from definitions.intervals import difference, fires, traded, worst
 from definitions.jackknife import Statistic
 from definitions.marginal import Marginal
 from definitions.tabular import Table, held_out_values
-from definitions.taming import automatic_cap, smoothed
 from definitions.weighted import Weighted, first_value, residuals, unsupported_by_step
 
 
 class Report(dict):
-    """Estimates by name. `moves` is how far `auto` went at each rung, then in steadying."""
+    """Estimates by name. `moves` is how far `auto` went at each stage, then in steadying."""
 
     moves = ()
 
@@ -36,7 +36,7 @@ def defined(logs, estimates=None, *, gamma=1.0, horizon=None, clip=None, clip_ra
     report = read(weigh())
     if clip or clip_ratio:
         clipped = read(weigh(automatic_cap(log) if clip == "auto" else clip, clip_ratio))
-        report.update({name: tamed(each, report[name]) for name, each in clipped.items() if name != "dm"})
+        report.update({name: traded(each, report[name]) for name, each in clipped.items() if name != "dm"})
         report.moves = clipped.moves
 
     censored = (log.truncated & (log.lengths < log.steps)).any()
@@ -49,7 +49,7 @@ def defined(logs, estimates=None, *, gamma=1.0, horizon=None, clip=None, clip_ra
 
 def with_psis(weighted, report):
     final = np.minimum(smoothed(weighted.log.ratio.prod(axis=1)), weighted.clip)
-    report["psis"] = tamed(weighted.per_episode("psis", final), report["wis"])
+    report["psis"] = traded(weighted.per_episode("psis", final), report["wis"])
 
 
 def with_own_model(weighted, report):
@@ -73,14 +73,14 @@ def with_table(target, rng=0):
         trusted = model.hidden_state_score() <= 3.5
         report |= weighted.doubly_robust(*held_out_values(log, target, remembers, model.table.horizon(), rng))
         mdr, wdr = model.mdr(ratio), report["wdr"]
-        auto, report.moves = ladder.climb(
+        auto, report.moves = n_step.lepski(
             weighted, mdr.statistic, model.start, model.weighted_residuals(ratio), wdr, trusted
         )
         if log.steps == 1:
             pdis = report["pdis"].statistic
-            report.moves.append(ladder.steadying(auto.statistic, pdis))
+            report.moves.append(n_step.steadying(auto.statistic, pdis))
             auto = auto.but(statistic=auto.statistic + report.moves[-1] * (pdis - auto.statistic))
-        ceiling = "reliable" if trusted and not ladder.disagree(mdr, wdr) else "unreliable"
+        ceiling = "reliable" if trusted and not n_step.disagree(mdr, wdr) else "unreliable"
         report |= {"dm": model.dm().at_best(ceiling), "mdr": mdr.at_best(ceiling), "auto": auto, "best": auto}
 
     return estimates
@@ -93,10 +93,10 @@ def with_fit(fit):
         start = first_value(log, fit.v)
         dm = start.but(statistic=Statistic(start.value, start.statistic.falls, fit.error))
         weighted_residuals = weighted.ratio * residuals(log, fit.q, fit.v)
-        auto, report.moves = ladder.climb(
+        auto, report.moves = n_step.lepski(
             weighted, dm.statistic, dm.statistic, weighted_residuals, report["wdr"], False
         )
-        dm = dm.at_best("unreliable" if ladder.disagree(dm, report["wdr"]) else "doubtful")
+        dm = dm.at_best("unreliable" if n_step.disagree(dm, report["wdr"]) else "doubtful")
         report |= {"dm": dm, "auto": auto, "best": auto}
 
     return estimates

@@ -21,9 +21,9 @@ class Weighted:
 
         # Clusters are counted exactly at the last step. Earlier steps get the effect that they have on average.
         logged = log.logged_share
-        self.concentration = (share**2).sum(axis=0) + np.sum(log.by_unit(logged) ** 2) - np.sum(logged**2)
-        self.concentration[-1] = np.sum(log.by_unit(share[:, -1]) ** 2)
-        self.ess = over(self.alive, np.minimum(self.concentration, 1))
+        self.inverse_ess = (share**2).sum(axis=0) + np.sum(log.by_unit(logged) ** 2) - np.sum(logged**2)
+        self.inverse_ess[-1] = np.sum(log.by_unit(share[:, -1]) ** 2)
+        self.ess = over(self.alive, np.minimum(self.inverse_ess, 1))
         variance = ((share - logged[:, None]) ** 2).sum(axis=0)
         by_cluster = max(over(np.sum(log.by_unit(share[:, -1] - logged) ** 2), variance[-1]), 1)
         self.weight_error = self.mean_weight * np.sqrt(variance * by_cluster)

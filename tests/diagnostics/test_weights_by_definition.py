@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from definitions.clipping import pareto_tail
 from definitions.episodes import Episodes
 from definitions.reports import close, message
-from definitions.taming import pareto_tail
 from definitions.weighted import Weighted, unsupported_by_step
 from definitions.worlds import FAR, NARROW, SHAPES, TARGET, walk
 from logs import codes

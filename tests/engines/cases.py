@@ -6,8 +6,10 @@ import pytest
 from logs import about, figures
 
 import ope
+from ope.estimators import Estimator, mean, normalized, start
 
 TABLE = np.array([[0.5, 0.5], [0.4, 0.6], [0.3, 0.7]])
+SWITCH = normalized(start) + mean(lambda batch: (batch.weights * (batch.weights <= 1.2), batch.residuals))
 
 
 def scrambled(logs):
@@ -29,8 +31,9 @@ OPTIONS = {
     "table": {"target": TABLE, "behavior": np.full((3, 2), 0.5), "horizon": 6},
     "bandit": {"target": TABLE, "columns": {"episode": None}},
     "clustered bandit": {"columns": {"episode": None, "cluster": "visitor"}},
+    "declared": {"target": TABLE, "estimators": Estimator("switch", SWITCH, "biased"), "columns": {"cluster": "user"}},
     "row order": {"columns": {"step": None}},
-    "tamed": {"clip": "auto", "estimators": ["wis", "psis"]},
+    "smoothed": {"clip": "auto", "estimators": ["wis", "psis"]},
 }
 
 

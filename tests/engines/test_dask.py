@@ -43,7 +43,9 @@ def test_any_order_agrees_with_memory_and_only_scattered_rows_are_shuffled(clien
     assert shuffles == (["episode"] if order.startswith("scrambled") else [])
 
 
-@pytest.mark.parametrize("name", ["scattered clusters", "own model", "table", "clustered bandit", "row order"])
+@pytest.mark.parametrize(
+    "name", ["scattered clusters", "own model", "table", "clustered bandit", "declared", "row order"]
+)
 def test_options_agree_with_memory(client, walk, name):
     logs = scrambled(walk).set_axis(np.arange(len(walk))[::-1] * 3)
     assert_same(ope.evaluate(partitioned(logs), **OPTIONS[name]), ope.evaluate(logs, **OPTIONS[name]))

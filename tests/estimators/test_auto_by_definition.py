@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 from definitions.episodes import Episodes
-from definitions.ladder import disagree
 from definitions.marginal import Marginal
+from definitions.n_step import disagree
 from definitions.reports import assert_same, defined, message, with_table
 from definitions.tabular import Table
 from definitions.worlds import BEHAVIOR, FAR, TARGET, walk
@@ -13,7 +13,7 @@ from logs import codes, coin_log
 import ope
 
 
-def climbed(logs, target=TARGET, **options):
+def selected(logs, target=TARGET, **options):
     report = ope.evaluate(logs, target, gamma=0.9, **options)
     expected = defined(logs, with_table(target), gamma=0.9, **options)
     assert_same(report, expected)
@@ -27,25 +27,25 @@ def echoing(delay, size, **shape):
 
 
 def test_a_right_model_is_left_alone():
-    report, moves = climbed(walk())
+    report, moves = selected(walk())
     assert not moves.any()
     assert "hidden_state" not in codes(report)
 
 
 @pytest.mark.parametrize("shape", [{}, {"steps": 2}, {"weighted": True, "clustered": True}], ids=str)
 def test_remembering_the_previous_action_cures_a_delay_of_one(shape):
-    report, moves = climbed(echoing(1, 2.0, **shape))
+    report, moves = selected(echoing(1, 2.0, **shape))
     assert not moves.any()
     assert "hidden_state" in codes(report)
     assert report["mdr"].verdict == "doubtful"
 
 
-@pytest.mark.parametrize(("delay", "rung"), [(2, 0), (3, 1), (6, 1), (10, 2)])
+@pytest.mark.parametrize(("delay", "stage"), [(2, 0), (3, 1), (6, 1), (10, 2)])
 @pytest.mark.parametrize("shape", [{}, {"weighted": True, "clustered": True, "seed": 1}], ids=str)
-def test_a_longer_delay_needs_a_higher_rung(delay, rung, shape):
+def test_a_longer_delay_needs_a_longer_memory(delay, stage, shape):
     logs = echoing(delay, 4.0, **shape)
-    report, moves = climbed(logs)
-    assert moves[rung] > 0.9
+    report, moves = selected(logs)
+    assert moves[stage] > 0.9
     score = Marginal(Table(Episodes(logs, 0.9), TARGET, remembers=True)).hidden_state_score()
     assert f" {score:.1f} " in message(report, "hidden_state")
 
@@ -56,20 +56,20 @@ def test_the_score_looks_sixteen_steps_back():
     assert f" {score:.1f} " in message(ope.evaluate(logs, TARGET, gamma=0.9), "hidden_state")
 
 
-@pytest.mark.parametrize("steps", [3, 4])  # the fewest with two lower rungs is four
+@pytest.mark.parametrize("steps", [3, 4])  # the fewest with two n-step corrections is four
 def test_a_doubted_model_is_steadied(steps):
-    _, moves = climbed(echoing(steps - 1, 3.0, steps=steps))
+    _, moves = selected(echoing(steps - 1, 3.0, steps=steps))
     assert moves[0] > 0
     assert moves[-1] > 0
 
 
 @pytest.mark.parametrize("caps", [{"clip": 2.5}, {"clip_ratio": 1.4}], ids=str)
-def test_clipping_caps_every_rung(caps):
-    assert climbed(echoing(3, 2.0), **caps)[1][:2].all()
+def test_clipping_caps_every_correction(caps):
+    assert selected(echoing(3, 2.0), **caps)[1][:2].all()
 
 
-def test_weights_that_are_not_reliable_are_climbed_to_as_wdr():
-    report, moves = climbed(walk(300, 8, ending=0.04, echo=(3, 2.0), target=FAR, seed=2), FAR)
+def test_weights_that_are_not_reliable_are_approached_as_wdr():
+    report, moves = selected(walk(300, 8, ending=0.04, echo=(3, 2.0), target=FAR, seed=2), FAR)
     assert report.best.verdict != "reliable"
     assert moves.any()
 
@@ -79,7 +79,7 @@ def test_a_trusted_model_yields_to_strong_evidence():
     logs = coin_log([5] * 1500, target=0.8).assign(obs=0)
     earlier = logs.groupby("episode").action
     logs["reward"] += 2.0 * (earlier.shift(1) == earlier.shift(2))
-    report, moves = climbed(logs, np.array([[0.2, 0.8]]))
+    report, moves = selected(logs, np.array([[0.2, 0.8]]))
     assert "hidden_state" not in codes(report)
     assert "estimators_disagree" in codes(report)
     assert 0 < moves[0] < 0.99
@@ -89,21 +89,21 @@ def test_a_trusted_model_yields_to_strong_evidence():
 def test_a_trusted_model_that_is_noisier_than_the_weights_is_steadied():
     """The reward swings with the step, which `wpdis` takes out and one table for all the steps cannot."""
     logs = walk(ending=0)
-    report, moves = climbed(logs.assign(reward=logs.reward + 6.0 * (-1.0) ** logs.step))
+    report, moves = selected(logs.assign(reward=logs.reward + 6.0 * (-1.0) ** logs.step))
     assert "hidden_state" not in codes(report)
     assert moves[-1] > 0
 
 
 def test_one_step_is_steadied_by_plain_sampling():
-    assert 0 < climbed(walk(steps=1))[1][-1] < 1
+    assert 0 < selected(walk(steps=1))[1][-1] < 1
 
 
 def test_shrinkage_in_a_world_without_noise_does_not_pass_for_hidden_state():
-    report, _ = climbed(coin_log([6] * 400, noise=0).assign(obs=0), np.array([[0.4, 0.6]]))
+    report, _ = selected(coin_log([6] * 400, noise=0).assign(obs=0), np.array([[0.4, 0.6]]))
     assert "hidden_state" not in codes(report)
 
 
-def test_with_no_weight_left_it_climbs_to_wdr_and_covers_the_filled_estimate():
+def test_with_no_weight_left_it_moves_to_wdr_and_covers_the_filled_estimate():
     target = np.eye(3)[[0, 0, 1, 0]]
     logs = walk(60, 9, ending=0, target=target)
     report = ope.evaluate(logs, target, behavior=BEHAVIOR, gamma=0.3)

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from definitions.clipping import automatic_cap, smoothed
 from definitions.episodes import Episodes
 from definitions.jackknife import leave_one_out
 from definitions.reports import close, message
-from definitions.taming import automatic_cap, smoothed
 from definitions.worlds import CLIPS, FAR, SHAPES, TARGET, walk, with_rough_model
 
 import ope

@@ -198,3 +198,10 @@ def test_what_has_no_probabilities_is_refused():
         make_model("SAC", env, action_noise=NormalActionNoise(np.zeros(1), np.ones(1))).learn(8, RecorderCallback())
     with pytest.raises(ValueError, match="outermost"):
         as_policy(make_model("PPO", VecFrameStack(VecNormalize(env), 2)))
+
+
+def test_a_model_that_has_diverged_by_its_first_score_does_not_end_the_run():
+    model = sb3.PPO("MlpPolicy", "CartPole-v1", seed=0)
+    monitor = ope.Monitor(ope.collect("CartPole-v1", as_policy(model), 5))
+    next(model.policy.action_net.parameters()).data.fill_(np.nan)
+    assert monitor.update(as_policy(model))["ope/drifted"] == 1

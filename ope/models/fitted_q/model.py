@@ -10,9 +10,7 @@ import numpy as np
 
 from ope.intervals.pairing import Result
 from ope.intervals.uncertainty import student_quantile
-from ope.kernel.blocks import Block, Layout
-from ope.kernel.facts import Facts
-from ope.kernel.passes import LOGGED, Statistics
+from ope.kernel import LOGGED, Block, Facts, Layout, Statistics
 from ope.models.endings import has_time_limit
 from ope.models.fitted_q.regression import with_features, with_regressor
 from ope.models.fitted_q.transitions import Transitions

@@ -9,9 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ope.kernel.blocks import Block, Layout
-from ope.kernel.facts import Facts
-from ope.kernel.merging import merge, merge_all
+from ope.kernel import Block, Facts, Layout, merge, merge_all
 from ope.models.endings import shows_ending
 from ope.models.labels import Vocabulary, episode_hashes
 from ope.types import Floats

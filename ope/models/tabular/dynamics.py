@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ope.kernel.arrays import lookup, reciprocal
-from ope.kernel.facts import Facts
+from ope.kernel import Facts, lookup, reciprocal
 from ope.models.endings import has_time_limit
 from ope.models.tabular.counts import Counts
 from ope.models.tabular.shrinkage import Pool, Rewards

@@ -12,9 +12,7 @@ import numpy as np
 
 from ope.intervals.pairing import Result
 from ope.intervals.uncertainty import Shift
-from ope.kernel.arrays import lookup, reciprocal
-from ope.kernel.blocks import Block, Layout
-from ope.kernel.passes import LOGGED, Statistics
+from ope.kernel import LOGGED, Block, Layout, Statistics, lookup, reciprocal
 from ope.models.tabular.counts import Cells, Coding, Counts
 from ope.models.tabular.dynamics import Dynamics, Rollout
 from ope.models.values import ValueModel, Values

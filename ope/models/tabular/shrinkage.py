@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ope.kernel.arrays import reciprocal
+from ope.kernel import reciprocal
 from ope.thresholds import LEAST_PRIOR, MOST_PRIOR
 from ope.types import Floats
 

@@ -14,7 +14,7 @@ import pandas as pd
 from tqdm.auto import tqdm
 
 from ope.estimators import Estimator
-from ope.evaluation.settings import Settings
+from ope.evaluation import Settings
 from ope.types import Seed
 from ope.workflows.comparing import scores
 from ope.workflows.comparing.acting import behavior_and_target, fitted_to

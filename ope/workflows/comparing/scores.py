@@ -21,7 +21,7 @@ def accuracy(runs: pd.DataFrame) -> Figures:
     slack = 1e-9 * abs(truth)  # an exact value is still rounded
     has_intervals = not np.isnan([low, high]).all()
     covered = (low - slack <= truth) & (truth <= high + slack) if has_intervals else np.empty(0)
-    with np.errstate(all="ignore"):  # plain estimates may overflow, and intervals be infinite
+    with np.errstate(all="ignore"):  # unnormalized estimates may overflow, and intervals be infinite
         bias, bias_se = mean_and_error(errors)
         mse, mse_se = mean_and_error(errors**2)
         count = np.float64(len(errors))

@@ -14,9 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ope.evaluation.evaluation import Evaluation
-from ope.evaluation.evaluator import Evaluator
-from ope.evaluation.settings import Settings
+from ope.evaluation import Evaluation, Evaluator, Settings
 from ope.workflows.deciding.rank import standing
 from ope_datasets.collecting.collection import collect
 

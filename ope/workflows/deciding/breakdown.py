@@ -8,9 +8,7 @@ from typing import Any, Unpack
 import pandas as pd
 
 from ope.display import Frame
-from ope.evaluation.evaluator import Evaluator
-from ope.evaluation.parts import LogPart
-from ope.evaluation.settings import Settings
+from ope.evaluation import Evaluator, LogPart, Settings
 from ope.types import Logs, Options, Target
 from ope.workflows.deciding.rank import standing
 from ope_datasets.arguments import spelled

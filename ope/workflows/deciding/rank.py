@@ -11,9 +11,7 @@ from typing import Any, Unpack
 import pandas as pd
 
 from ope.display import Frame, printable_lines
-from ope.evaluation.evaluation import Evaluation
-from ope.evaluation.evaluator import Evaluator
-from ope.evaluation.settings import Settings
+from ope.evaluation import Evaluation, Evaluator, Settings
 from ope.intervals.pairing import Result
 from ope.policies.given import is_policy
 from ope.report import Report

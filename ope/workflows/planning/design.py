@@ -16,8 +16,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ope.engines import open_log
-from ope.evaluation.settings import Settings
-from ope.kernel.arrays import reciprocal
+from ope.evaluation import Settings
+from ope.kernel import reciprocal
 from ope.models.endings import shows_ending
 from ope.models.labels import Vocabulary, is_discrete
 from ope.policies import TabularPolicy

@@ -9,12 +9,10 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from ope.evaluation.evaluation import Evaluation
-from ope.evaluation.evaluator import Evaluator
-from ope.evaluation.settings import Settings
+from ope.evaluation import Evaluation, Evaluator, Settings
 from ope.intervals.pairing import Result
 from ope.intervals.uncertainty import Shift, Uncertainty
-from ope.kernel.passes import LOGGED
+from ope.kernel import LOGGED
 from ope.report import text
 from ope.report.report import strict
 from ope.results import EFFECTS, Estimate, Finding

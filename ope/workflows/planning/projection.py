@@ -14,10 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ope.evaluation.evaluator import Weighed
-from ope.kernel.arrays import LOG_ZERO, accumulate, reciprocal, to_go
-from ope.kernel.blocks import Block
-from ope.kernel.ratios import Weighing
+from ope.evaluation import Weighed
+from ope.kernel import LOG_ZERO, Block, Weighing, accumulate, reciprocal, to_go
 from ope.thresholds import CAPPED, CLEARLY
 from ope.types import Floats
 from ope.workflows.episodes import over_blocks

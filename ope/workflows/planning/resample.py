@@ -7,8 +7,7 @@ from typing import NamedTuple, Unpack
 import numpy as np
 import pandas as pd
 
-from ope.kernel.blocks import Layout
-from ope.kernel.ratios import Weighing
+from ope.kernel import Layout, Weighing
 from ope.results import Finding, Verdict
 from ope.sampling.resampling import resample
 from ope.types import Options, Target, UnclippedOptions

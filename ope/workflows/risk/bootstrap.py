@@ -14,11 +14,8 @@ from numpy.typing import NDArray
 from ope.estimators import Batch, Estimator
 from ope.estimators.catalogue import IMPORTANCE, declarations
 from ope.estimators.terms import Term
-from ope.evaluation.evaluator import Weighed
-from ope.kernel.arrays import LOG_ZERO, log, reciprocal
-from ope.kernel.blocks import Block, Layout
-from ope.kernel.ratios import Weighing
-from ope.kernel.sums import StepSums
+from ope.evaluation import Weighed
+from ope.kernel import LOG_ZERO, Block, Layout, StepSums, Weighing, log, reciprocal
 from ope.results import Estimate
 from ope.types import Floats, Logs, Options, Target, UnclippedOptions
 from ope.workflows.episodes import Episodes, labels, unclipped, warn_if_unreliable, weigh_episodes

@@ -11,8 +11,7 @@ from typing import Any, Literal, NamedTuple, Unpack
 import numpy as np
 
 from ope.intervals.betting import Bets, payoffs
-from ope.kernel.blocks import Block
-from ope.kernel.ratios import Weighing
+from ope.kernel import Block, Weighing
 from ope.results import warn_unreliable
 from ope.types import Floats, Logs, Options, Target, UnclippedOptions
 from ope.workflows.episodes import unclipped, weigh_episodes

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ope.evaluation.evaluation import Evaluation
+from ope.evaluation import Evaluation
 from ope.intervals.bands import Band, Law
 from ope.intervals.uncertainty import student_quantile
-from ope.kernel.arrays import dot
+from ope.kernel import dot
 from ope.report import plots, text
 from ope.results import Finding, Verdict
 from ope.types import Floats, Logs, Options, Target, UnclippedOptions

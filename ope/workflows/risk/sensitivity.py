@@ -12,12 +12,9 @@ from typing import Literal, Unpack
 import numpy as np
 import pandas as pd
 
-from ope.evaluation.evaluation import Evaluation
-from ope.evaluation.evaluator import evaluate_draws
-from ope.evaluation.parts import Draws
-from ope.evaluation.settings import Settings
+from ope.evaluation import Draws, Evaluation, Settings, evaluate_draws
 from ope.intervals.pairing import Result
-from ope.kernel.arrays import dot, log
+from ope.kernel import dot, log
 from ope.report import text
 from ope.results import Finding, Verdict
 from ope.types import Floats, Logs, Options, Target, UnclippedOptions

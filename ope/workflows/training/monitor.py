@@ -14,8 +14,7 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 import pandas as pd
 
-from ope.evaluation.evaluator import Evaluator
-from ope.evaluation.settings import Settings
+from ope.evaluation import Evaluator, Settings
 from ope.intervals.pairing import Result
 from ope.policies.discrete import SUM_TOLERANCE
 from ope.report import Report

@@ -5,13 +5,8 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from ope.evaluation.evaluator import Evaluator
-from ope.evaluation.settings import Settings
-from ope.kernel.arrays import accumulate
-from ope.kernel.blocks import Layout
-from ope.kernel.merging import merge_all
-from ope.kernel.ratios import Weighing
-from ope.kernel.sums import StepSums
+from ope.evaluation import Evaluator, Settings
+from ope.kernel import Layout, StepSums, Weighing, accumulate, merge_all
 from ope.types import Floats, Target
 from ope_datasets.log.schema import Columns
 

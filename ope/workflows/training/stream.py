@@ -18,15 +18,9 @@ from ope.diagnostics.summary import Diagnostics
 from ope.estimators import Batch
 from ope.estimators.catalogue import IMPORTANCE
 from ope.estimators.importance import WIS, WPDIS
-from ope.evaluation.evaluator import Evaluator
-from ope.evaluation.settings import Settings
-from ope.intervals.betting import Bets, Wagers, payoffs
-from ope.kernel.arrays import reciprocal
-from ope.kernel.blocks import Block, Layout
-from ope.kernel.facts import Facts
-from ope.kernel.merging import merge, merge_all
-from ope.kernel.ratios import Weighing
-from ope.kernel.sums import StepSums
+from ope.evaluation import Evaluator, Settings
+from ope.intervals.betting import Bets, payoffs
+from ope.kernel import Block, Facts, Layout, StepSums, Weighing, merge, merge_all, reciprocal
 from ope.report.report import strict
 from ope.report.text import number
 from ope.results import warn_unreliable
@@ -207,13 +201,14 @@ class Stream:
     def _bounds(self) -> Bounds:
         if (summary := self._summary) is None:
             return Bounds(*self._limits)
-        low, high = Wagers(summary.earned, summary.forgone).interval(self._options["confidence_level"], anytime=True)
-        if low > high:
+        risk = (1 - self._options["confidence_level"]) / 2
+        earned, forgone = (bets.lower_bound(risk, anytime=True) for bets in (summary.earned, summary.forgone))
+        if earned + forgone > 1:  # which takes a mean weight clearly over 1
             warn_unreliable(
                 "The stream contradicts itself: its probabilities are probably wrong, so it bounds nothing."
             )
             return Bounds(*self._limits)
-        return Bounds(self._limits.at(low), self._limits.at(high))
+        return Bounds(self._limits.at(earned), self._limits.at(1 - forgone))
 
 
 def _summarize(limits: ReturnRange, part: tuple[Layout, Weighing]) -> _Summary:
@@ -221,8 +216,8 @@ def _summarize(limits: ReturnRange, part: tuple[Layout, Weighing]) -> _Summary:
 
     def of_block(block: Block) -> tuple[Any, ...]:
         batch = Batch(block, weighing)
-        wagers = Wagers.of(*payoffs(batch.final_weights.logs()[:, 0], limits.scores(block, weighing)))
-        return *(StepSums.of(*term.weighted(batch, block)) for term in _TERMS), *wagers
+        paid = payoffs(batch.final_weights.logs()[:, 0], limits.scores(block, weighing))
+        return *(StepSums.of(*term.weighted(batch, block)) for term in _TERMS), *map(Bets.of, paid)
 
     return _Summary(Facts.of(layout), *merge_all(layout.map(of_block)))
 

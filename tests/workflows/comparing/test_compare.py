@@ -195,3 +195,19 @@ def test_infinite_variance_example():
     reports = runpy.run_path(str(EXAMPLES / "infinite_variance.py"))["reports"](runs=10, episodes=1000)
     assert [report["wis"].value for report in reports] == pytest.approx([1] * 10)
     assert all(report["is"].verdict != "reliable" and report.findings for report in reports)
+
+
+@pytest.mark.parametrize("env", [GRAPH, "ope/LinearQuadratic-v0"])
+def test_best_is_that_of_evaluate(env):
+    def evaluated(logs, target, gamma):
+        return ope.evaluate(logs, target, gamma=gamma).best
+
+    runs = ope.compare(env, estimators=["best", evaluated], episodes=40, repeats=3).runs.set_index("estimator")
+    assert runs.loc["best", ["value", "low", "high"]].to_numpy() == pytest.approx(
+        runs.loc["evaluated", ["value", "low", "high"]].to_numpy()
+    )
+
+
+def test_an_estimator_that_runs_on_some_logs_only_is_left_out_unless_named():
+    table = ope.compare("ope/LinearQuadratic-v0", episodes=[10, 40], repeats=2).table  # 10 are too few for a model
+    assert set(table["estimator"]) == {"is", "pdis", "wis", "wpdis", "best"}

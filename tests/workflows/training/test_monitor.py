@@ -94,3 +94,25 @@ def test_the_plot_shows_the_history():
     ax = monitor.plot(pytest.importorskip("matplotlib.figure").Figure().subplots())
     np.testing.assert_array_equal(ax.lines[0].get_xydata(), monitor.history[["step", "value"]])
     assert "unreliable" in ax.get_legend_handles_labels()[1]
+
+
+def test_a_mistake_is_raised_whatever_words_its_message_has():
+    def faulty(obs):
+        raise ValueError("The feature called nan or inf is unknown.")
+
+    with pytest.raises(ValueError, match="unknown"):
+        ope.Monitor(coin_log()).update(faulty)
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize("number", [np.nan, np.inf, 1.5])
+def test_a_column_has_diverged_only_if_it_is_not_finite(number, streamed, tmp_path, monkeypatch):
+    monkeypatch.setattr("ope.engines.opening.IN_MEMORY_BYTES", 0)
+    logs = coin_log().assign(new=number)
+    logs.to_parquet(tmp_path / "log.parquet")
+    monitor = ope.Monitor(tmp_path / "log.parquet" if streamed else logs)
+    if number == 1.5:
+        with pytest.raises(ope.LogError, match="lies in"):
+            monitor.update("new")
+    else:
+        assert monitor.update("new")["ope/drifted"] == 1 and monitor.findings[0].code == "invalid_policy"

@@ -16,30 +16,30 @@ def earlier_ratios(weighted, count):
     return np.minimum(products, weighted.clip)
 
 
-def climb(weighted, foot, base, residuals, wdr, trusted):
-    """`auto`, and the share of the way that it moved at each rung, then in steadying.
+def lepski(weighted, foot, base, residuals, wdr, trusted):
+    """`auto`, and the share of the way that it moved at each stage, then in steadying.
 
-    It starts from the statistic `foot`. The lower rungs add `residuals`, which carry their own ratio, to `base`.
+    It starts from the statistic `foot`. The n-step corrections add `residuals`, which carry their own ratio, to `base`.
     """
     log, alone = weighted.log, weighted.estimates()
     best = top = alone["best"]
     if wdr.stderr < 0.9 * best.stderr and weighted.alive[-1]:
         top = wdr.but(chance=alone["wpdis"].chance, missing=alone["wpdis"].missing, given="reliable")
 
-    rungs = []
+    stages = []
     for count in (2, 8) if log.steps > 3 else (2,):
         weights = earlier_ratios(weighted, count)
-        correction = normalized(log, f"rung {count}", weights, residuals)
-        rungs.append((base.paired() + correction, weights, correction.falls[f"rung {count}"]))
+        correction = normalized(log, f"stage {count}", weights, residuals)
+        stages.append((base.paired() + correction, weights, correction.falls[f"stage {count}"]))
     last = top if best.verdict == "reliable" else wdr
-    rungs.append((last.statistic, weighted.w, wdr.statistic.falls["wdr"]))
+    stages.append((last.statistic, weighted.w, wdr.statistic.falls["wdr"]))
 
     blend, tau, moves = foot, 3.5 if trusted else 0.7, []
-    for rung, weights, falls in rungs:
+    for stage, weights, falls in stages:
         # The error is inflated if the correction's is less than these weights imply for residuals of typical size.
         typical = (log.logged_share @ residuals**2) @ (shares(log, weights) ** 2).sum(axis=0)
         inflation = max(typical / ((1 - 1 / log.units) * np.sum(falls**2)), 1)
-        step = rung - blend
+        step = stage - blend
         z = step.value / (step.paired().stderr * inflation**0.5)
         moves.append(float(max(1 - (tau / z) ** 2, 0)))
         blend += moves[-1] * step
