@@ -66,7 +66,8 @@ def _largest(values: Floats, count: int) -> Floats:
 def _ranked(log_weights: Floats, labels: NDArray[Any]) -> tuple[Floats, NDArray[Any]]:
     # Ties, to within rounding, go by label, so that neither the order of the rows nor the blocks decide them.
     lightness = -log_weights.round(9)
-    ties = [] if len(pd.unique(lightness)) == len(labels) else [keys(pd.Index(labels, tupleize_cols=False))]
+    untied = len(labels) <= 2 * NAMED and len(set(lightness.tolist())) == len(labels)
+    ties = [] if untied else [keys(pd.Index(labels, tupleize_cols=False))]
     order = np.lexsort((*ties, lightness))[:NAMED]
     return log_weights[order], labels[order]
 

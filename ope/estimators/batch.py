@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -44,10 +45,6 @@ class Batch:
         residuals: γᵗ (r[t] + γ V[t + 1] − Q[t]), likewise.
     """
 
-    q: Floats
-    v: Floats
-    residuals: Floats
-
     def __init__(
         self,
         block: Block,
@@ -59,8 +56,8 @@ class Batch:
         """`model` is the block's `Values`, if there is a model."""
         self._block, self._weighing, self._space, self._smoothing = block, weighing, space, smoothing
         self.rewards, self.returns, self.equal_weights, self.model = block.earned, block.returns, block.equal, model
-        if model is not None:
-            self.q, self.v, self.residuals = model.q, model.v, model.residuals
+
+    q, v, residuals = (property(attrgetter(f"model.{name}")) for name in ("q", "v", "residuals"))
 
     @_Cached
     def ratios(self) -> Floats:

@@ -5,17 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
 from ope.estimators.terms import Term, TermFunction
-from ope.kernel import StepSums, reciprocal
+from ope.kernel import Totals, reciprocal
 from ope.results import Bias, Kind
-from ope.types import Floats
 
-SumsOf = Callable[[Term], StepSums]
-"""A term's sums over a log. With an axis before the steps, they are those of as many logs, such as resamples."""
+TotalsOf = Callable[[Term], Totals]
 
 
 class Mean(NamedTuple):
@@ -26,15 +24,18 @@ class Mean(NamedTuple):
     counts: bool = True
     divisor: Term | None = None
 
-    def factor(self, sums_of: SumsOf) -> Floats | float:
-        return 1.0 if self.divisor is None else reciprocal(sums_of(self.divisor).mean.sum(axis=-1))
+    def factor(self, totals_of: TotalsOf) -> Any:
+        return 1.0 if self.divisor is None else reciprocal(totals_of(self.divisor).normalized)
 
-    def value(self, sums_of: SumsOf, log_episodes: Floats | float) -> Floats:
+    def value(self, totals: Totals) -> Any:
         """A normalized mean with no weight left is NaN if it is of whole episodes, and 0 if it is of one step."""
-        sums = sums_of(self.term)
         if not self.normalized:
-            return sums.unnormalized(log_episodes)
-        return np.where(self.term.by_step or sums.top_share[..., -1] > 0, sums.mean.sum(axis=-1), np.nan)
+            return totals.unnormalized
+        return (
+            totals.normalized
+            if self.term.by_step
+            else np.where(totals.sums.top_share[..., 0], totals.normalized, np.nan)
+        )
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,8 @@ class Formula:
     def __add__(self, other: Formula) -> Formula:
         return Formula(self.means + other.means) if isinstance(other, Formula) else NotImplemented
 
-    def value(self, sums_of: SumsOf, log_episodes: Floats | float) -> Floats:
-        parts = (each.factor(sums_of) * each.value(sums_of, log_episodes) for each in self.means if each.counts)
-        return np.asarray(sum(parts))
+    def value(self, totals_of: TotalsOf) -> Any:
+        return sum(each.factor(totals_of) * each.value(totals_of(each.term)) for each in self.means if each.counts)
 
 
 def mean(term: TermFunction) -> Formula:

@@ -14,9 +14,8 @@ from ope.estimators.importance import WPDIS
 from ope.estimators.terms import Term
 from ope.intervals.pairing import Result
 from ope.intervals.uncertainty import Shift, Uncertainty
-from ope.kernel import LOGGED, Extremes, Key, Statistics, StepSums, dot
+from ope.kernel import LOGGED, Extremes, Key, Statistics, Totals, dot
 from ope.models.values import ValueModel
-from ope.types import Floats
 
 REWARDS = "rewards", "returns"  # the values whose extremes are the log's own, or those of `reward_range`
 
@@ -29,7 +28,7 @@ class Scope(NamedTuple):
     bounded: bool
 
     def logged_mean(self) -> Result:
-        value, influence = self.stats.totals[LOGGED].normalized, self.stats.influence(LOGGED)
+        value, influence = float(self.stats.totals[LOGGED].normalized), self.stats.influence(LOGGED)
         unsure = self.unweighted(LOGGED, self.rewards, self.bounded)
         return Result("behavior", value, influence, unsure, "unbiased").sampled(self.stats)
 
@@ -37,7 +36,7 @@ class Scope(NamedTuple):
         """Of a mean over episodes that count alike: one more of them could lie anywhere within `extremes`."""
         totals = self.stats.totals[key]
         top_share = float(totals.sums.top_share[0])
-        unlucky = Shift.towards(extremes, totals.normalized, top_share / (1 + top_share))
+        unlucky = Shift.towards(extremes, float(totals.normalized), top_share / (1 + top_share))
         return Uncertainty(0.0, self.stats.logged_ess, unlucky=unlucky, bounded=bounded)
 
 
@@ -51,13 +50,13 @@ class Estimates:
 
     def __init__(self, scope: Scope, owner: Hashable, positions: dict[Term, int], model: ValueModel | None) -> None:
         self.scope, self.stats, self.owner, self.model = scope, scope.stats, owner, model
-        self._positions, self._results = positions, dict[str, Result]()
+        self._positions, self._results, self._terms = positions, dict[str, Result](), dict[Term, Uncertainty]()
 
     def key(self, term: Term) -> Key:
         return self.owner, self._positions[term]
 
-    def sums(self, term: Term) -> StepSums:
-        return self.stats.totals[self.key(term)].sums
+    def totals(self, term: Term) -> Totals:
+        return self.stats.totals[self.key(term)]
 
     def note(self, name: str) -> Any:
         return self.stats.notes[self.owner, name]
@@ -69,15 +68,15 @@ class Estimates:
 
     def _result(self, estimator: Estimator) -> Result:
         means, stats = estimator.formula.means, self.stats
-        value = float(estimator.formula.value(self.sums, stats.log_episodes))
-        influence: Floats = np.sum(
-            [each.factor(self.sums) * stats.influence(self.key(each.term), each.normalized) for each in means], axis=0
-        )
+        value = float(estimator.formula.value(self.totals))
+        influences = (stats.influence(self.key(each.term), each.normalized) for each in means)
+        influence: Any = sum(each.factor(self.totals) * mix for each, mix in zip(means, influences, strict=True))
         # Beside what the weights may have missed, what an even mean may have missed is slight.
         weighted = [each for each in means if not each.term.is_even]
         unsure = reduce(Uncertainty.plus, (self._unseen(each) for each in weighted or means if each.counts))
         result = Result(estimator.name, value, influence, unsure, estimator.bias).sampled(stats)
-        if any(each.normalized and each.term.by_step and not self.sums(each.term).top_share[-1] for each in weighted):
+        by_step = (self.totals(each.term) for each in weighted if each.normalized and each.term.by_step)
+        if not all(totals.sums.top_share[-1] for totals in by_step):
             result = result.at_best("biased")  # the steps with no weight left have added 0
         if estimator.kind == "model" and self.model:  # no log can prove a model right
             result = self.model.with_own_error(result, stats).at_best("biased", "doubtful")
@@ -85,7 +84,16 @@ class Estimates:
 
     def _unseen(self, mean: Mean) -> Uncertainty:
         """All that one mean is unsure of, apart from its sampling error: its ESS, and what the log may lack."""
-        term, key, sums, scope = mean.term, self.key(mean.term), self.sums(mean.term), self.scope
+        unsure = self._terms[mean.term] = self._terms.get(mean.term) or self._unseen_by(mean.term)
+        if mean.normalized or mean.term.is_even or self.profile.unseen.missing is None:
+            return unsure
+        means = self.totals(mean.term).sums.mean
+        lost = dot(self.profile.shortfall[-len(means) :], means)  # as it counts missing mass as earning 0
+        return unsure._replace(missing=unsure.missing.plus(Shift(max(-lost, 0.0), max(lost, 0.0))))
+
+    def _unseen_by(self, term: Term) -> Uncertainty:
+        """The same, of the term's normalized mean."""
+        key, scope = self.key(term), self.scope
         extremes = scope.rewards if term.values in REWARDS else self.stats.extremes[key]
         if term.is_even:
             return scope.unweighted(key, extremes, scope.bounded if term.values in REWARDS else extremes.spread)
@@ -96,12 +104,9 @@ class Estimates:
             own = Profile(self.stats, key, altered=True)
             ess = min(ess, own.effective_ess(stakes))
             unseen = unseen._replace(share=np.maximum(unseen.share, own.unseen.share))
-        unlucky, missing = unseen.shifts(sums.mean, extremes)
+        unlucky, missing = unseen.shifts(self.totals(term).sums.mean, extremes)
         if term.reads_model and self.profile.lacks_mass:
             # Small residuals where the log has been say nothing of the model where it has not.
             missing = missing.either(self[WPDIS].uncertainty.missing)
-        if not mean.normalized and self.profile.unseen.missing is not None:  # it counts missing mass as earning 0
-            lost = dot(self.profile.shortfall[-len(sums.mean) :], sums.mean)
-            missing = missing.plus(Shift(max(-lost, 0.0), max(lost, 0.0)))
         bounded = scope.bounded and (bool(term.values) or extremes.spread)
         return Uncertainty(0.0, ess, 0.0, unlucky, missing, bounded)

@@ -68,7 +68,7 @@ def steadiest(estimates: Estimates) -> Result:
     if not alive[0]:
         return wpdis._replace(value=math.nan, reason="The target would take none of the logged first actions.")
     if not alive[-1]:  # 0 at those steps would flatter the worst-covered policy, wherever rewards are negative
-        mean = np.where(alive, estimates.sums(DECISION.term).mean, estimates.note(LOGGED_MEANS).sums)
+        mean = np.where(alive, estimates.totals(DECISION.term).sums.mean, estimates.note(LOGGED_MEANS).sums)
         unlucky, missing = estimates.profile.unseen.shifts(mean, estimates.scope.rewards)
         reason = f"No weight is left after {alive.sum():,} steps, so the later ones count the logged mean reward."
         filled = wpdis.renamed("filled wpdis", reason)._replace(value=float(mean.sum()))

@@ -97,7 +97,7 @@ class Candidate:
             weighings = [raw, raw._replace(clip=self.clip, clip_ratio=self.settings.clip_ratio)]
             unsupported = part.unsupported(self.target, raw)
         spaces = [part.layout.space() for _ in self.owners]
-        values_of = self.model.values(part.layout) if self.model else lambda _: None
+        values_of = self.model.values(part.layout, self.weighs) if self.model else lambda _: None
 
         def fill(block: Block, workings: Workings) -> None:
             values = values_of(block)

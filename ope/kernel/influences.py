@@ -11,9 +11,12 @@ An episode's influence is how much an estimate falls when the episode is left ou
 
 from __future__ import annotations
 
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 
-from ope.kernel.arrays import row_dots, to_go
+from ope.kernel.arrays import LOG_ZERO, row_dots, to_go
 from ope.kernel.blocks import Block
 from ope.kernel.sums import StepSums
 from ope.kernel.weights import Weights
@@ -26,14 +29,23 @@ Weighted = tuple[Weights, Floats]
 
 
 class Totals:
-    """A term's sums over the whole log, ready to give each block's influences."""
+    """A term's sums over a whole log: its two estimates, and what gives each block's influences on them.
 
-    def __init__(self, sums: StepSums, log_episodes: float, shortest: int) -> None:
-        self.sums, self.episodes = sums, np.exp(log_episodes)
-        self.normalized = float(sums.mean.sum())
-        self.unnormalized = float(sums.unnormalized(log_episodes))
+    With an axis before the steps, they are the sums of as many logs, such as resamples, and give only the estimates.
+    """
+
+    def __init__(self, sums: StepSums, log_episodes: Floats | float, shortest: int = 1) -> None:
+        self.sums, self._log_episodes, self._shortest = sums, log_episodes, shortest
+        self.normalized: Any = sums.mean.sum(axis=-1)
         self._lopsided = sums.top_share.max() > 1 - _LEAST_LEFT
-        self._later = _later(sums, shortest) if 1 < len(sums.mean) > shortest else None
+
+    @cached_property
+    def unnormalized(self) -> Any:
+        """It is infinite, never NaN, where it overflows."""
+        log_total, mean = self.sums[:2]
+        log_peak = log_total.max(axis=-1, where=mean != 0, initial=LOG_ZERO, keepdims=True)
+        scaled = (mean * np.exp(np.minimum(log_total - log_peak, 0))).sum(axis=-1)
+        return np.where(scaled != 0, scaled * np.exp(log_peak[..., 0] - self._log_episodes), 0.0)
 
     def normalized_weights(self, weights: Weights) -> Floats:
         """A block's weights over the whole log's total, at its first steps."""
@@ -52,7 +64,7 @@ class Totals:
             np.maximum(odds, _LEAST_LEFT * total, out=odds)
         np.divide(w, odds, out=odds)
         deviations = values - self.sums.mean[:steps]
-        if self._later is None:
+        if len(self.sums.mean) <= self._shortest:
             return row_dots(deviations, odds)
         # An ended episode's later terms, −w Σ mean / total, come from one suffix sum, so the cost is linear in rows.
         later, log_scale = self._later
@@ -65,14 +77,16 @@ class Totals:
         count = 1.0 if block.sample_weights is None else block.sample_weights
         earned = row_dots(weights.scaled * values, np.exp(weights.log_peak)[None])
         earned -= count * self.unnormalized
-        earned *= 1 / np.maximum(self.episodes - count, _LEAST_LEFT * self.episodes)
+        episodes = np.exp(self._log_episodes)
+        earned *= 1 / np.maximum(episodes - count, _LEAST_LEFT * episodes)
         return earned
 
-
-def _later(sums: StepSums, shortest: int) -> tuple[Floats, float]:
-    """Σ_{s ≥ t} mean / total, for t from `shortest` to one past the end, times exp of the number returned with it."""
-    log_total = sums.log_total[shortest:]
-    log_scale = float(log_total.min(where=sums.top_share[shortest:] > 0, initial=1e300))
-    later = np.zeros(len(sums.mean) + 1)
-    later[shortest:-1] = to_go(sums.mean[shortest:] * np.exp(np.minimum(log_scale - log_total, 0.0)))
-    return later, log_scale
+    @cached_property
+    def _later(self) -> tuple[Floats, float]:
+        """Σ_{s ≥ t} mean / total, from the shortest episode's end on, times exp of the number returned with it."""
+        sums, shortest = self.sums, self._shortest
+        log_total = sums.log_total[shortest:]
+        log_scale = float(log_total.min(where=sums.top_share[shortest:] > 0, initial=1e300))
+        later = np.zeros(len(sums.mean) + 1)
+        later[shortest:-1] = to_go(sums.mean[shortest:] * np.exp(np.minimum(log_scale - log_total, 0.0)))
+        return later, log_scale

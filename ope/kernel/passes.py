@@ -109,6 +109,7 @@ class Statistics:
         self.notes: dict[Key, Any]
         self.by_cluster: dict[Key, Floats]
         self._moments, self.notes, self.by_cluster = source.reduce(self._second_pass)
+        self._is_finite = bool(np.isfinite(self._moments.products).all())
         self.logged_ess = 1 / float((self.by_cluster[LOGGED] if self.by_cluster else sums[LOGGED].inverse_ess)[0])
 
     def influence(self, key: Key, normalized: bool = True) -> Floats:
@@ -118,9 +119,11 @@ class Statistics:
 
     def covariance(self, mixes: Floats) -> Floats:
         """Of several estimates, given a row of influence for each."""
-        used = mixes.any(axis=0)  # a term that overflowed must not spoil the others
-        mixes, units = mixes[:, used], self.facts.units
-        return np.asarray(mixes @ self._moments.products[used][:, used] @ mixes.T * ((units - 1) / units))
+        products, units = self._moments.products, self.facts.units
+        if not self._is_finite:  # a term that overflowed must not spoil the others
+            used = mixes.any(axis=0)
+            mixes, products = mixes[:, used], products[used][:, used]
+        return np.asarray(mixes @ products @ mixes.T * ((units - 1) / units))
 
     def stderr(self, mix: Floats) -> float:
         variance = float(self.covariance(mix[None])[0, 0])
@@ -128,9 +131,10 @@ class Statistics:
 
     def skewness(self, mix: Floats) -> float:
         """Of an estimate's sampling distribution, from that of its terms taken one at a time."""
-        used = mix.nonzero()[0]
-        variance = float(mix[used] ** 2 @ self._moments.products[used, used])
-        return float(mix[used] ** 3 @ self._moments.cubes[used]) / variance**1.5 if 1e-200 < variance < 1e200 else 0.0
+        used = [(share, at) for at, share in enumerate(mix.tolist()) if share]
+        variance = sum(share**2 * self._moments.products[at, at] for share, at in used)
+        cubes = sum(share**3 * self._moments.cubes[at] for share, at in used)
+        return float(cubes / variance**1.5) if 1e-200 < variance < 1e200 else 0.0
 
     def _second_pass(self, part: Part) -> tuple[Moments, dict[Key, Any], dict[Key, Floats]]:
         clustered = part.layout.log.clusters is not None

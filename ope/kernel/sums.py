@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ope.kernel.arrays import LOG_ZERO, column_dots, extended, is_narrow, log, reciprocal, to_go
+from ope.kernel.arrays import column_dots, extended, is_narrow, log, reciprocal, to_go
 from ope.kernel.weights import Weights
 from ope.types import Floats
 
@@ -65,12 +65,6 @@ class StepSums(NamedTuple):
         kept = StepSums._make(None if field is None else extended(field, steps, field[-1]) for field in self)
         kept.mean[len(self.mean) :] = 0.0
         return kept
-
-    def unnormalized(self, log_episodes: Floats | float) -> Floats:
-        """(1 / n) Σ_t Σ_i w × value, the steps being the last axis. It is infinite, never NaN, where it overflows."""
-        log_peak = self.log_total.max(axis=-1, where=self.mean != 0, initial=LOG_ZERO, keepdims=True)
-        scaled = (self.mean * np.exp(np.minimum(self.log_total - log_peak, 0))).sum(axis=-1)
-        return np.where(scaled != 0, scaled * np.exp(log_peak[..., 0] - log_episodes), 0.0)
 
 
 class ByStep(NamedTuple):
@@ -127,8 +121,10 @@ class Extremes(NamedTuple):
 
     def strung_together(self) -> Extremes:
         """Those of episodes that earn an extreme at every step; unless rewards never add up, as final ones don't."""
+        if len(self.low) == 1:
+            return Extremes(self.low, self.high, self.low, self.high)
         adds_up = self.high_to_go[0] - self.low_to_go[0] > (1 + 1e-9) * (self.high - self.low).max()
-        return Extremes.between(self.low, self.high) if adds_up or len(self.low) == 1 else self
+        return Extremes.between(self.low, self.high) if adds_up else self
 
     def overall(self) -> Extremes:
         """The same, with each whole episode taken as one step."""

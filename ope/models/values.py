@@ -44,8 +44,8 @@ class ValueModel:
     steps: int  # of the log's longest episode, for a model that we fitted
     findings: Sequence[Finding] = ()
 
-    def values(self, layout: Layout) -> Callable[[Block], Values]:
-        """What gives the values of each block, in one part of the log."""
+    def values(self, layout: Layout, weighed: bool) -> Callable[[Block], Values]:
+        """What gives each block's values. In a log that is not `weighed`, those that `dm` reads are enough."""
         raise NotImplementedError
 
     def with_own_error(self, result: Result, stats: Statistics) -> Result:
@@ -58,6 +58,6 @@ class GivenModel(ValueModel):
 
     name = "your model"
 
-    def values(self, layout: Layout) -> Callable[[Block], Values]:
+    def values(self, layout: Layout, weighed: bool) -> Callable[[Block], Values]:
         q, v = (layout.log.table.numbers(role).values for role in ("q_value", "state_value"))
         return lambda block: Values(block, block.take(q), block.take(v))

@@ -52,7 +52,7 @@ class FittedQ(ValueModel):
         )
         self.findings = [Finding("model_diverged" if diverged else "fitted_model", message)]
 
-    def values(self, layout: Layout) -> Callable[[Block], Values]:
+    def values(self, layout: Layout, weighed: bool) -> Callable[[Block], Values]:
         return lambda block: Values(block, block.take(self._q), block.take(self._v))
 
     def with_own_error(self, result: Result, stats: Statistics) -> Result:

@@ -51,9 +51,9 @@ class TabularModel(ValueModel):
             )
             self.findings.append(Finding("outlasts_log", message))
 
-    def values(self, layout: Layout) -> Callable[[Block], Values]:
+    def values(self, layout: Layout, weighed: bool) -> Callable[[Block], Values]:
         cells = self.coding.cells(layout)
-        return lambda block: TabularValues(block, cells[block], self)
+        return lambda block: TabularValues(block, cells[block], self, weighed)
 
     def with_own_error(self, result: Result, stats: Statistics) -> Result:
         """One more row could have any reward, and an action never logged in a state could lead to any return."""
@@ -73,45 +73,45 @@ class TabularValues(Values):
 
     Attributes:
         marginal_ratio: n D(s) / N(s): the target's visits to the row's state, over the logging policy's.
+        decisions: Σ D(s), the target's discounted decisions in an episode.
         reward, state_reward: The row's reward, and the target's mean reward in its state. Neither is discounted.
         marginal_residuals: The row's residual, summed over the steps by the target's visits to its state, × n / N(s).
         marginal_absorbed: The part of each which `fitted_start` has counted already.
         surprises: The residuals, not discounted, times the episode's sample weight.
     """
 
-    def __init__(self, block: Block, at: Cells, model: TabularModel) -> None:
+    def __init__(self, block: Block, at: Cells, model: TabularModel, weighed: bool) -> None:
         fit, rollout, steps = model.dynamics, model.rollout, np.arange(block.shape[1])
-        q = lookup(model.held_out_q, (at.cell + at.half * fit.target.size) * model.steps + steps)
-        v = lookup(model.held_out_v, (at.state + at.half * model.coding.states) * model.steps + steps)
-        super().__init__(block, block.blank(q), block.blank(v))
+        pools, counts, n = (fit.rewards, fit.moves), (fit.rows, fit.moves.count), model.coding.facts.episodes
+        if weighed:
+            q = lookup(model.held_out_q, (at.cell + at.half * fit.target.size) * model.steps + steps)
+            v = lookup(model.held_out_v, (at.state + at.half * model.coding.states) * model.steps + steps)
+            super().__init__(block, block.blank(q), block.blank(v))
 
         # A residual has two parts: the error of the reward, and that of the next state's value.
         # Dividing by 1 − leverage takes a row out of its own prediction.
-        pools, n = (fit.rewards, fit.moves), model.coding.facts.episodes
         left = [np.maximum(1 - at.weight * lookup(pool.leverage, at.cell), LEAST_UNEXPLAINED) for pool in pools]
-        reward, onward = (
-            (at.reward - lookup(fit.reward, at.cell)) * (at.live / left[0]),
-            at.moved * model.gamma / left[1],
-        )
-        following = lookup(rollout.values, at.following + (steps + 1) * rollout.values.shape[1])
-        errors = reward, onward * (following - lookup(rollout.expected, at.cell * model.steps + steps))
+        reward = (at.reward - lookup(fit.reward, at.cell)) * (at.live / left[0])
+        onward = at.moved * model.gamma / left[1]
         pooled_move = onward * (rollout.pooled(at.state, at.following) - lookup(rollout.pooled_expected, at.cell))
         pooled = lookup(rollout.occupancy, at.state) * reward, pooled_move
-
-        counts, pulls = (fit.rows, fit.moves.count), [at.weight * lookup(pool.pull, at.cell) for pool in pools]
         self.reward_influence, self.move_influence = (
             np.einsum("it,it->i", lookup(n * fit.target * reciprocal(count), at.cell), part)[:, None]
             for count, part in zip(counts, pooled, strict=True)
         )
         self.fitted_start = rollout.values[0].take(at.state[:, :1])
         self.direct = self.fitted_start + rollout.shrinkage
-        residuals = errors[0] + errors[1]
+        if not weighed:
+            return
+
+        following = lookup(rollout.values, at.following + (steps + 1) * rollout.values.shape[1])
+        move = onward * (following - lookup(rollout.expected, at.cell * model.steps + steps))
+        residuals, pulls = reward + move, [at.weight * lookup(pool.pull, at.cell) for pool in pools]
         self.surprises, self.fitted_residuals = at.weight * residuals, block.discounted(residuals)
-        self.absorbed = block.discounted(pulls[0] * errors[0] + pulls[1] * errors[1])
+        self.absorbed = block.discounted(pulls[0] * reward + pulls[1] * move)
 
         per_row, per_move = (n * reciprocal(count.sum(axis=1)) for count in counts)
         parts = pooled[0] * lookup(per_row, at.state), pooled[1] * lookup(per_move, at.state)
         self.marginal_residuals, self.marginal_absorbed = parts[0] + parts[1], pulls[0] * parts[0] + pulls[1] * parts[1]
-        self.marginal_ratio = lookup(rollout.occupancy * per_row, at.state) * at.live
+        self.marginal_ratio, self.decisions = lookup(rollout.occupancy * per_row, at.state) * at.live, rollout.decisions
         self.reward, self.state_reward = at.reward, lookup(fit.state_reward, at.state)
-        self.decisions = rollout.decisions

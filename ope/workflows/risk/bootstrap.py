@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import NamedTuple, Unpack
 
@@ -15,7 +16,7 @@ from ope.estimators import Batch, Estimator
 from ope.estimators.catalogue import IMPORTANCE, declarations
 from ope.estimators.terms import Term
 from ope.evaluation import Weighed
-from ope.kernel import LOG_ZERO, Block, Layout, StepSums, Weighing, log, reciprocal
+from ope.kernel import LOG_ZERO, Block, Layout, StepSums, Totals, Weighing, log, reciprocal
 from ope.results import Estimate
 from ope.types import Floats, Logs, Options, Target, UnclippedOptions
 from ope.workflows.episodes import Episodes, labels, unclipped, warn_if_unreliable, weigh_episodes
@@ -75,14 +76,8 @@ def bootstrap(
     units, rng = _units(episodes), np.random.default_rng(evaluation.settings.rng)
     batch = max(_CELLS // max(len(units), evaluation.stats.facts.longest), 1)
     draws = (_draw(units, min(batch, resamples - done), rng) for done in range(0, resamples, batch))
-
-    def resampled(counts: Floats) -> Floats:
-        with np.errstate(over="ignore", invalid="ignore"):
-            return declared.formula.value(
-                lambda term: _sums(slabs[term], counts), np.log(counts @ episodes.sample_weights)
-            )
-
-    values = np.concatenate(list(map(resampled, draws)))
+    with np.errstate(over="ignore", invalid="ignore"):
+        values = np.concatenate([declared.formula.value(partial(_totals, slabs, each, episodes)) for each in draws])
 
     # A resample with no estimate could have had any: it counts against both ends.
     defined, tail, missing = np.isfinite(values), (1 - level) / 2, result.uncertainty.missing
@@ -132,8 +127,9 @@ def _draw(units: NDArray[np.intp], resamples: int, rng: np.random.Generator) -> 
     return counts
 
 
-def _sums(slabs: list[_Slab], counts: Floats) -> StepSums:
+def _totals(by_term: dict[Term, list[_Slab]], counts: Floats, episodes: Episodes, term: Term) -> Totals:
     """A term's sums: resamples × steps. An ended episode keeps its last weight in every later normalizer."""
+    slabs = by_term[term]
     steps = max(len(slab.log_peak) for slab in slabs)
     peaks = [np.pad(slab.log_peak, (0, steps - len(slab.log_peak)), "edge") for slab in slabs]
     log_peak = np.max(peaks, axis=0, initial=LOG_ZERO)
@@ -143,4 +139,5 @@ def _sums(slabs: list[_Slab], counts: Floats) -> StepSums:
         earned[:, :last] += drawn @ slab.earned * scale[:last]
         total += np.pad(drawn @ slab.weights, ((0, 0), (0, steps - last)), "edge") * scale
     top_share = reciprocal(total)  # at most; and Σ w̄², which no value needs, is at most that
-    return StepSums(log(total) + log_peak, earned * top_share, top_share, top_share, None)
+    sums = StepSums(log(total) + log_peak, earned * top_share, top_share, top_share, None)
+    return Totals(sums, np.log(counts @ episodes.sample_weights))

@@ -20,7 +20,7 @@ from ope.estimators.catalogue import IMPORTANCE
 from ope.estimators.importance import WIS, WPDIS
 from ope.evaluation import Evaluator, Settings
 from ope.intervals.betting import Bets, payoffs
-from ope.kernel import Block, Facts, Layout, StepSums, Weighing, merge, merge_all, reciprocal
+from ope.kernel import Block, Facts, Layout, StepSums, Totals, Weighing, merge, merge_all, reciprocal
 from ope.report.report import strict
 from ope.report.text import number
 from ope.results import warn_unreliable
@@ -127,9 +127,10 @@ class Stream:
         if self._summary is None:
             return {each.name: math.nan for each in IMPORTANCE}
         facts, by_step, by_episode = self._summary[:3]
-        sums_of = dict(zip(_TERMS, (by_step, by_episode), strict=True)).__getitem__
+        totals = (Totals(sums, math.log(facts.episodes)) for sums in (by_step, by_episode))
+        totals_of = dict(zip(_TERMS, totals, strict=True)).__getitem__
         with np.errstate(over="ignore"):
-            return {each.name: float(each.formula.value(sums_of, math.log(facts.episodes))) for each in IMPORTANCE}
+            return {each.name: float(each.formula.value(totals_of)) for each in IMPORTANCE}
 
     @property
     def diagnostics(self) -> Diagnostics:
