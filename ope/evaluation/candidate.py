@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -30,21 +31,16 @@ CLIPPED_ROWS = "clipped rows"  # the note that counts them
 
 
 class Candidate:
-    """A target with its model. Its terms are filed under each of its `owners`: unclipped, then clipped if asked.
+    """A target with its model. `source` is None if the log gives no weights.
 
-    `source` is None if the log gives no weights.
+    The kernel files its terms under each of its `owners`: its number, and whether the weights are clipped.
     """
 
     def __init__(
-        self,
-        name: Hashable,
-        target: Target,
-        settings: Settings,
-        source: Source[LogPart] | None,
-        model: ValueModel | None,
+        self, number: int, target: Target, settings: Settings, source: Source[LogPart] | None, model: ValueModel | None
     ) -> None:
         self.target, self.settings, self.weighs = target, settings, source is not None
-        self.owners = [(name, clipped) for clipped in (False, True)[: 1 + (self.weighs and settings.clips)]]
+        self.owners = [(number, False), (number, True)] if self.weighs and settings.clips else [(number, False)]
         self.clip, self.smoothing = None if isinstance(settings.clip, str) else settings.clip, None
         if source is not None and settings.clip == "auto":
             self.clip = automatic_cap(self._largest(source, lambda weights: weights.logs().max(axis=1)))
@@ -91,7 +87,7 @@ class Candidate:
 
     def filler(self, part: LogPart) -> Callable[[Block, Workings], None]:
         """Call the policies on a part, here and not in a thread, and return what adds the terms of each block."""
-        weighings: list = [None]  # type: ignore[type-arg]
+        weighings: list[Any] = [None]
         if self.weighs:
             raw = part.weighing(self.target)
             weighings = [raw, raw._replace(clip=self.clip, clip_ratio=self.settings.clip_ratio)]
@@ -115,7 +111,7 @@ class Candidate:
         return fill
 
     def _take_notes(
-        self, workings: Workings, block: Block, owner: tuple[Hashable, bool], batch: Batch, unsupported: Floats | None
+        self, workings: Workings, block: Block, owner: tuple[int, bool], batch: Batch, unsupported: Floats | None
     ) -> None:
         """No note holds on to the batch, so the model's many arrays are freed before the next block's are made."""
         key, is_clipped = (owner, self.positions[selection.DECISION.term]), owner[1]

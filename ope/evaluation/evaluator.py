@@ -60,23 +60,19 @@ class Evaluator:
         policy = inspected(target, self.settings.columns)
         return self.source.map(lambda part: (part.layout, part.weighing(policy)))
 
-    def _candidate(self, name: int, given: Target) -> Candidate:
+    def _candidate(self, number: int, given: Target) -> Candidate:
         """Without behavior probabilities, or for a target with no density, a model may serve alone."""
         settings, target = self.settings, inspected(given, self.settings.columns)
         modelled = not settings.needs_weights and (settings.model is not None or settings.estimators is not None)
         weighs = self._has_weights and (has_density(target) or not modelled)
         model = self._models.choose(target, regress=not weighs)
-        return Candidate(name, target, settings, self.source if weighs or not model else None, model)
+        return Candidate(number, target, settings, self.source if weighs or not model else None, model)
 
     def _better(self, candidate: Candidate, evaluation: Evaluation, regress: bool) -> ValueModel | None:
         if isinstance(candidate.model, TabularModel) and "hidden_state" in evaluation.codes:
             return self._models.choose(candidate.target, remembers=True)
-        wasteful = evaluation.diagnostics.ess < WASTEFUL_ESS * evaluation.stats.facts.units
-        return (
-            self._models.choose(candidate.target, regress=True)
-            if regress and wasteful and not candidate.model
-            else None
-        )
+        wasteful = not candidate.model and evaluation.diagnostics.ess < WASTEFUL_ESS * evaluation.stats.facts.units
+        return self._models.choose(candidate.target, regress=True) if regress and wasteful else None
 
 
 def evaluate_draws(draws: Draws, log_weights: Floats, settings: Settings) -> Evaluation:
