@@ -16,7 +16,14 @@ from ope_datasets.log.table import Table
 
 
 def drop_unfinished(logs: Any, *, columns: Columns | None = None) -> pd.DataFrame:
-    """The log without its unfinished episodes. A warning counts them: dropping them favours short episodes."""
+    """The log without its unfinished episodes. A warning counts them: dropping them favours short episodes.
+
+    Example:
+        >>> import ope, pandas as pd
+        >>> logs = pd.DataFrame({"episode": ["A", "A", "B"], "step": [0, 1, 0], "terminated": [False, True, False]})
+        >>> ope.drop_unfinished(logs)["episode"].tolist()  # B was still running
+        ['A', 'A']
+    """
     episodes, unfinished = _find(logs, columns)
     dropped = np.zeros(len(episodes.table.frame), bool)
     dropped[episodes.rows(np.repeat(unfinished, episodes.lengths).nonzero()[0])] = True
@@ -25,7 +32,14 @@ def drop_unfinished(logs: Any, *, columns: Columns | None = None) -> pd.DataFram
 
 
 def close_unfinished(logs: Any, *, columns: Columns | None = None) -> pd.DataFrame:
-    """The log with each unfinished episode marked as truncated. A warning counts them."""
+    """The log with each unfinished episode marked as truncated. A warning counts them.
+
+    Example:
+        >>> import ope, pandas as pd
+        >>> logs = pd.DataFrame({"episode": ["A", "A", "B"], "step": [0, 1, 0], "terminated": [False, True, False]})
+        >>> ope.close_unfinished(logs)["truncated"].tolist()  # B was still running
+        [False, False, True]
+    """
     episodes, unfinished = _find(logs, columns)
     table = episodes.table
     truncated = table.flags("truncated").copy() if "truncated" in table else np.zeros(len(table.frame), bool)

@@ -35,6 +35,11 @@ def exact_value(env: str | Env, policy: Any, *, gamma: float = 1.0, horizon: int
 
     `env` is one of ours, or gymnasium's FrozenLake, CliffWalking or Taxi. `policy` is a table, a function from a batch
     of observations to probabilities, or a policy with `probs`; on LinearQuadratic, a linear Gaussian one.
+
+    Example:
+        >>> import ope
+        >>> round(ope.exact_value("FrozenLake-v1", [0.25, 0.25, 0.25, 0.25]), 4)  # a random walk's chance of the goal
+        0.0139
     """
     if not 0 <= gamma <= 1:
         raise ValueError(f"`gamma` must be from 0 to 1, not {gamma}.")

@@ -55,12 +55,29 @@ def mean(term: TermFunction) -> Formula:
     """(1 / n) Σ_i Σ_t w × value, over the log's n episodes, where `term(batch)` returns (w, value).
 
     Both are episodes × steps; or w is one number for each episode. An episode's must depend on that episode alone.
+
+    Example:
+        >>> import ope
+        >>> from ope.estimators import Estimator, mean
+        >>> mine = Estimator("my_pdis", mean(lambda batch: (batch.weights, batch.rewards)), "unbiased")
+        >>> report = ope.evaluate(ope.load_sample("healthy"), estimators=["pdis", mine])
+        >>> round(report["my_pdis"].value, 2), round(report["pdis"].value, 2)
+        (0.82, 0.82)
     """
     return Formula((Mean(Term.of(term), normalized=False),))
 
 
 def normalized(term: TermFunction) -> Formula:
-    """Σ_t (Σ_i w × value / Σ_i w): as `mean`, with the weights at each step made to average 1."""
+    """Σ_t (Σ_i w × value / Σ_i w): as `mean`, with the weights at each step made to average 1.
+
+    Example:
+        >>> import ope
+        >>> from ope.estimators import Estimator, normalized
+        >>> mine = Estimator("my_wis", normalized(lambda batch: (batch.final_weights, batch.returns)), "consistent")
+        >>> report = ope.evaluate(ope.load_sample("healthy"), estimators=["wis", mine])
+        >>> round(report["my_wis"].value, 2), round(report["wis"].value, 2)
+        (0.83, 0.83)
+    """
     return Formula((Mean(Term.of(term)),))
 
 
@@ -84,6 +101,15 @@ class Estimator:
         bias: "unbiased", "consistent" or "biased": what it would do with ever more data. We take your word for it.
         anchor: The estimator whose interval this one's must cover, and whose verdict it cannot exceed. Bias adds no
             knowledge, so a biased estimator of yours is anchored to `wpdis`, or to `wdr` if it reads a model.
+
+    Example:
+        >>> import numpy as np, ope
+        >>> from ope.estimators import Estimator, normalized
+        >>> def tempered(batch):
+        ...     return np.sqrt(batch.weights), batch.rewards
+        >>> mine = Estimator("tempered", normalized(tempered), "biased")
+        >>> print(ope.evaluate(ope.load_sample("healthy"), estimators=["wpdis", mine])["tempered"])
+        tempered 0.7657 [0.7478, 0.8378] doubtful, biased
     """
 
     name: str

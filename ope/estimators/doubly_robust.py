@@ -11,7 +11,17 @@ from ope.kernel import Weighted
 
 
 def start(batch: Batch) -> Weighted:
-    """The term of V[0], so that `normalized(start)` is the model's value before any correction."""
+    """The term of V[0], so that `normalized(start)` is the model's value before any correction.
+
+    Example:
+        >>> import ope
+        >>> from ope.estimators import Estimator, mean, normalized, start
+        >>> formula = normalized(start) + mean(lambda batch: (batch.weights, batch.residuals))
+        >>> logs = ope.load_sample("healthy")
+        >>> report = ope.evaluate(logs, logs.target, estimators=["dr", Estimator("my_dr", formula, "unbiased")])
+        >>> round(report["my_dr"].value, 2), round(report["dr"].value, 2)
+        (0.83, 0.83)
+    """
     return batch.equal_weights, batch.model.start
 
 

@@ -58,6 +58,15 @@ def evaluate(
 
     Warns:
         ReliabilityWarning: If even the best estimate is unreliable.
+
+    Example:
+        >>> import ope
+        >>> logs = ope.load_sample("healthy")  # episode, step, reward, behavior_prob, target_prob, ...
+        >>> report = ope.evaluate(logs, gamma=0.99)
+        >>> print(report.best)
+        wis 0.7343 [0.7215, 0.7458] reliable, consistent
+        >>> report.gain.low > 0  # does the target beat the logging policy?
+        True
     """
     settings = Settings(
         gamma, horizon, estimators, behavior, model, clip, clip_ratio, reward_range, confidence_level, columns, rng

@@ -101,6 +101,14 @@ def as_policy(
         low, high, squash, rescale: For a module that returns a Normal: how its draw becomes the action, as in
             `ope.Gaussian`.
         batch_size: The most rows that the module is given at once.
+
+    Example:
+        >>> import ope, torch
+        >>> from ope.integrations.torch import as_policy
+        >>> policy = as_policy(torch.nn.Linear(4, 2))  # from CartPole's four numbers to two logits
+        >>> logs = ope.collect("CartPole-v1", policy, 5)
+        >>> policy.probs([[0.0, 0.1, 0.0, -0.1]]).shape, ope.self_test(logs, policy).passed
+        ((1, 2), True)
     """
     if not isinstance(module, torch.nn.Module):
         raise ValueError(f"Give a torch.nn.Module, not a {type(module).__name__}. Wrap a function in one.")

@@ -35,6 +35,14 @@ def fit_behavior(
     By default, discrete observations are counted, and others go to whichever of logistic regression and gradient
     boosting predicts held-out actions better. `classifier` may be any scikit-learn classifier with `predict_proba`.
     The estimates are only as good as the assumption that `obs` holds all that the decisions depended on.
+
+    Example:
+        >>> import ope
+        >>> sample = ope.load_sample("healthy")
+        >>> logs = sample.drop(columns="behavior_prob")
+        >>> report = ope.evaluate(logs, sample.target, behavior=ope.fit_behavior(logs))
+        >>> round(report.best.value, 1), [finding.code for finding in report.findings]
+        (0.8, ['fitted_behavior'])
     """
     from ope_datasets.files import as_frame, read_logs
 

@@ -25,6 +25,12 @@ class Gaussian:
 
     `log_prob` is a density in the action's own units. At a bound it is the mass of the whole tail that lands there
     (Fujita and Maeda 2018, arXiv:1802.07564), which also serves where tanh has saturated.
+
+    Example:
+        >>> import ope
+        >>> policy = ope.Gaussian(mean=lambda obs: -0.5 * obs, std=0.3)
+        >>> policy.log_prob(obs=[2.0, 2.0], action=[-1.0, 0.0]).round(2).tolist()
+        [0.29, -5.27]
     """
 
     def __init__(
@@ -108,7 +114,14 @@ class Gaussian:
 
 
 class Deterministic:
-    """A policy that always takes the real-valued action `function(obs)`. It can be run, but it has no density."""
+    """A policy that always takes the real-valued action `function(obs)`. It can be run, but it has no density.
+
+    Example:
+        >>> import ope
+        >>> steady = ope.Deterministic(lambda obs: obs @ [-0.5, -1.0])
+        >>> steady.sample([[1.0, 0.0], [0.0, 2.0]]).tolist()
+        [-0.5, -2.0]
+    """
 
     has_density = False
 

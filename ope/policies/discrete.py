@@ -158,7 +158,14 @@ class DiscretePolicy:
 
 
 class TabularPolicy(DiscretePolicy):
-    """Action probabilities, from an observations × actions table or from a function of a batch of observations."""
+    """Action probabilities, from an observations × actions table or from a function of a batch of observations.
+
+    Example:
+        >>> import ope
+        >>> policy = ope.TabularPolicy([[0.9, 0.1], [0.4, 0.6]])
+        >>> policy.prob(obs=[0, 1], action=[1, 1]).round(2).tolist()
+        [0.1, 0.6]
+    """
 
     def __init__(self, table: PerObservation, *, obs_start: int = 0, action_start: int = 0) -> None:
         super().__init__(table, obs_start=obs_start, action_start=action_start)
@@ -178,6 +185,12 @@ class EpsilonGreedy(DiscretePolicy):
     """π(a|s) = ε / actions, plus 1 − ε shared equally among the actions with the highest q(s, a).
 
     A value of −inf rules an action out, and ε is then shared among the others.
+
+    Example:
+        >>> import ope
+        >>> policy = ope.EpsilonGreedy([[1.0, 2.0], [3.0, 0.0]], epsilon=0.1)  # q: observations × actions
+        >>> policy.probs([0, 1]).round(2).tolist()
+        [[0.05, 0.95], [0.95, 0.05]]
     """
 
     def __init__(self, q: PerObservation, epsilon: float = 0.0, *, obs_start: int = 0, action_start: int = 0) -> None:
@@ -194,7 +207,14 @@ class EpsilonGreedy(DiscretePolicy):
 
 
 class Softmax(DiscretePolicy):
-    """π(a|s) ∝ exp(q(s, a) / temperature). A value of −inf rules an action out."""
+    """π(a|s) ∝ exp(q(s, a) / temperature). A value of −inf rules an action out.
+
+    Example:
+        >>> import ope
+        >>> policy = ope.Softmax([[1.0, 2.0], [3.0, 0.0]], temperature=2)  # q: observations × actions
+        >>> policy.probs([0, 1]).round(2).tolist()
+        [[0.38, 0.62], [0.82, 0.18]]
+    """
 
     def __init__(
         self, q: PerObservation, temperature: float = 1.0, *, obs_start: int = 0, action_start: int = 0

@@ -18,6 +18,12 @@ class Mixture:
     """π(a|s) = Σ weights[k] · policies[k](a|s), with equal weights by default.
 
     A policy that is mixed in with weight α has a ratio of at most 1/α at each step, so α⁻ᵀ over T steps.
+
+    Example:
+        >>> import ope
+        >>> greedy, uniform = ope.TabularPolicy([[1.0, 0.0]]), ope.TabularPolicy([[0.5, 0.5]])
+        >>> ope.Mixture([greedy, uniform], [0.8, 0.2]).probs([0]).round(2).tolist()
+        [[0.9, 0.1]]
     """
 
     def __init__(self, policies: Sequence[Any], weights: ArrayLike | None = None) -> None:

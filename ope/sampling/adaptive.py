@@ -34,6 +34,13 @@ def cross_entropy(
     Each round raises a level towards `threshold`, and moves a blend of tilts of the target (see
     `shift_mean`) to the target's mean above that level. The sample is then drawn afresh with what is left of `draws`,
     so the search biases nothing. It can miss a region that `score` does not lead to.
+
+    Example:
+        >>> from ope import sampling
+        >>> from scipy.stats import norm
+        >>> sample = sampling.cross_entropy(norm(), score=abs, threshold=6)
+        >>> print(f"{sample.estimate(lambda x: abs(x) >= 6, covered=True).value:.0e}")
+        2e-09
     """
     check_alike(target)
     check_count("draws", draws)

@@ -91,6 +91,14 @@ def estimate(
 
     Warns:
         ReliabilityWarning: If an estimate is unreliable.
+
+    Example:
+        >>> from ope import sampling
+        >>> from scipy.stats import norm
+        >>> x = norm(0, 2).rvs(5000, random_state=0)
+        >>> found = sampling.estimate(x, log_weights=norm(1, 1).logpdf(x) - norm(0, 2).logpdf(x))
+        >>> round(found.value, 1), found.verdict  # the mean of norm(1, 1)
+        (1.0, 'reliable')
     """
     keys, columns = _functions(values, log_weights)
     log_weights = as_log_weights(log_weights)

@@ -15,7 +15,16 @@ from ope.types import Floats
 
 @dataclass(frozen=True, eq=False)
 class Blend:
-    """A mixture: each draw comes from one of `parts`, chosen with probabilities `shares`."""
+    """A mixture: each draw comes from one of `parts`, chosen with probabilities `shares`.
+
+    Example:
+        >>> from ope import sampling
+        >>> from scipy.stats import norm
+        >>> both_tails = sampling.Blend([norm(-4), norm(4)], [0.5, 0.5])
+        >>> sample = sampling.draw(norm(), both_tails, 10_000)
+        >>> print(f"{sample.estimate(lambda x: abs(x) > 4, covered=True).value:.0e}")
+        6e-05
+    """
 
     parts: Sequence[Any]
     shares: Sequence[float]
@@ -42,7 +51,15 @@ class Blend:
 
 
 def defensive(target: Any, proposal: Any, share: float = 0.1) -> Blend:
-    """`proposal`, with `share` of the draws left to `target`, so no weight exceeds 1 / `share` (Hesterberg, 1995)."""
+    """`proposal`, with `share` of the draws left to `target`, so no weight exceeds 1 / `share` (Hesterberg, 1995).
+
+    Example:
+        >>> from ope import sampling
+        >>> from scipy.stats import norm
+        >>> safe = sampling.defensive(norm(), norm(4), share=0.1)
+        >>> print(f"{sampling.draw(norm(), safe, 1000).log_weights.max():.2f}")  # at most log 10
+        2.30
+    """
     if not 0 < share < 1:
         raise ValueError(f"`share` must lie between 0 and 1, not {share}.")
     return Blend((target, proposal), (share, 1 - share))
@@ -53,6 +70,13 @@ def shift_mean(target: Any, mean: ArrayLike) -> Any:
 
     The normal (also multivariate), exponential, gamma, Poisson, Bernoulli and binomial families are tilted. Any other
     on the whole real line is moved so that its median lies at `mean`.
+
+    Example:
+        >>> from ope import sampling
+        >>> from scipy.stats import poisson
+        >>> tilted = sampling.shift_mean(poisson(3), 20)
+        >>> print(tilted.dist.name, tilted.mean())
+        poisson 20.0
     """
     from scipy import stats
 

@@ -24,6 +24,13 @@ def resample(log_weights: ArrayLike, size: int | None = None, *, rng: Seed = 0) 
     """Systematic resampling (Kitagawa, 1996): each draw is copied `size` × its share times, rounded up or down.
 
     `size` is by default the number of draws. The weights need not be normalized.
+
+    Example:
+        >>> import numpy as np
+        >>> from ope import sampling
+        >>> chosen = sampling.resample(np.log([0.1, 0.3, 0.6]), size=10)
+        >>> np.bincount(chosen.indices).tolist()  # the copies of each draw
+        [1, 3, 6]
     """
     log_weights = as_log_weights(log_weights)
     size = len(log_weights) if size is None else size

@@ -58,6 +58,14 @@ def draw(target: Any, proposal: Any, draws: int, *, rng: Seed = 0) -> Sample:
 
     Both are frozen `scipy.stats` distributions, or a `Blend`. `target` may also be a function that gives the
     log-density of a batch of points up to a constant; its estimates are then self-normalized.
+
+    Example:
+        >>> from ope import sampling
+        >>> from scipy.stats import norm
+        >>> sample = sampling.draw(target=norm(), proposal=norm(4), draws=10_000)
+        >>> tail = sample.estimate(lambda x: x > 4, covered=True)  # P(x > 4)
+        >>> print(f"{tail.value:.0e}", tail.verdict)
+        3e-05 reliable
     """
     check_count("draws", draws)
     normalized = hasattr(target, "rvs") or not callable(target)

@@ -27,7 +27,16 @@ class SampleLog(Frame):
 
 
 def load_sample(name: str = "healthy") -> SampleLog:
-    """The log "healthy", "exploding" or "missing_support": a frame with `.truth`, `.target` and `.behavior`."""
+    """The log "healthy", "exploding" or "missing_support": a frame with `.truth`, `.target` and `.behavior`.
+
+    Example:
+        >>> import ope
+        >>> logs = ope.load_sample("healthy")
+        >>> list(logs.columns)
+        ['episode', 'step', 'obs', 'action', 'reward', 'next_obs', 'terminated', 'truncated', 'behavior_prob', 'target_prob']
+        >>> round(logs.truth, 2), round(ope.evaluate(logs).best.value, 2)
+        (0.83, 0.83)
+    """
     logs = read_sample(name)
     sample = SampleLog(logs)
     sample.attrs = logs.attrs

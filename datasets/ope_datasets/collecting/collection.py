@@ -42,6 +42,12 @@ def collect(
     function from a batch of observations to probabilities. The log of a `Deterministic` one has no probabilities.
     `progress` is called with the number of episodes done. On Ctrl-C, the episodes so far are returned, with a
     warning.
+
+    Example:
+        >>> import ope
+        >>> logs = ope.collect("FrozenLake-v1", [0.25, 0.25, 0.25, 0.25], 100)  # the same chances in every state
+        >>> list(logs.columns)
+        ['episode', 'step', 'obs', 'action', 'reward', 'next_obs', 'terminated', 'truncated', 'behavior_prob']
     """
     check_count("episodes", episodes)
     if horizon is not None:

@@ -21,6 +21,15 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
 
     Pass the probability of each action along with it, as `env.step(action, prob=0.25)` or with `logprob=`; then
     `env.to_frame()` is the log. An episode that `reset` interrupts is recorded as truncated.
+
+    Example:
+        >>> import gymnasium, ope
+        >>> env = ope.Recorder(gymnasium.make("CartPole-v1"))
+        >>> obs, info = env.reset(seed=0)
+        >>> obs, reward, terminated, truncated, info = env.step(env.action_space.sample(), prob=0.5)
+        >>> env.to_frame(unfinished=True)[["episode", "step", "reward", "behavior_prob"]]
+           episode  step  reward  behavior_prob
+        0        0     0     1.0            0.5
     """
 
     only_watches = True  # so that `exact_value` looks through it

@@ -46,6 +46,14 @@ def read_logs(
             The frame's `attrs["columns_in_file"]` then lists them all, for errors about a missing one.
         encoding: Of text files that are neither Unicode nor Windows-1252, such as "cp1251".
         action_bounds: For RLlib's continuous actions, the environment's (low, high).
+
+    Example:
+        >>> import ope, pandas as pd
+        >>> pd.DataFrame({"Stay": ["A", "B"], "Step": [0, 0], "Margin": [1.5, 0.25]}).to_csv("export.csv", index=False)
+        >>> ope.read_logs("export.csv", columns={"episode": "Stay", "reward": "Margin"})
+          episode  step  reward
+        0       A     0    1.50
+        1       B     0    0.25
     """
     format = format and SUFFIXES.get(format.lower(), format.lower())
     if format and format not in FORMATS:

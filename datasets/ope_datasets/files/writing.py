@@ -27,6 +27,13 @@ def write_logs(logs: Any, path: str | os.PathLike[str]) -> None:
     """Write a log, whole or not at all, in the format that the name's ending gives.
 
     The endings are .parquet, .feather, .csv, .tsv and .jsonl, and may be followed by .gz, .bz2 or .zst.
+
+    Example:
+        >>> import ope
+        >>> logs = ope.load_sample("healthy")
+        >>> ope.write_logs(logs, "log.parquet")
+        >>> ope.evaluate("log.parquet").best.verdict
+        'reliable'
     """
     from pyarrow import feather, parquet
 

@@ -17,6 +17,14 @@ def from_arrays(*, mask: ArrayLike | None = None, **columns: ArrayLike) -> pd.Da
 
     `mask` is true at real steps and false at the padding after an episode's end. An array of shape (episodes,),
     such as `cluster`, gives each episode one value.
+
+    Example:
+        >>> from ope_datasets.formats import from_arrays
+        >>> from_arrays(reward=[[1, 0], [3, 2]], behavior_prob=[[0.5, 0], [0.5, 0.4]], mask=[[1, 0], [1, 1]])
+           episode  step  reward  behavior_prob
+        0        0     0       1            0.5
+        1        1     0       3            0.5
+        2        1     1       2            0.4
     """
     arrays = {name: np.asarray(values) for name, values in columns.items()}
     if "reward" not in arrays or arrays["reward"].ndim != 2:

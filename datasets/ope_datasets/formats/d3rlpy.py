@@ -16,6 +16,14 @@ def from_d3rlpy(dataset: Any) -> pd.DataFrame:
 
     d3rlpy stores no probabilities: add a `behavior_prob` column, whose rows are in the dataset's order, or fit one.
     An episode that timed out keeps its last step, which d3rlpy leaves out of its transitions.
+
+    Example:
+        >>> import numpy as np
+        >>> from types import SimpleNamespace as Episode  # stands in for d3rlpy's
+        >>> from ope_datasets.formats import from_d3rlpy
+        >>> episode = Episode(observations=np.eye(2), actions=[[0], [1]], rewards=[[0.0], [1.0]], terminated=True)
+        >>> list(from_d3rlpy([episode]).columns)
+        ['episode', 'step', 'obs_0', 'obs_1', 'action', 'reward', 'terminated', 'truncated']
     """
     episodes = list(getattr(dataset, "episodes", dataset))
     if not episodes:

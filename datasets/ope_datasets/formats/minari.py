@@ -35,6 +35,13 @@ def from_minari(dataset: Any) -> pd.DataFrame:
     """A log from a `MinariDataset`, its folder, or the id of a local one. Numbers in the infos become columns.
 
     The parts of a Dict or Tuple lie side by side in the order of the dataset's space, as `collect` has them.
+
+    Example:
+        >>> import ope
+        >>> from ope_datasets.formats import from_minari, to_minari
+        >>> dataset = to_minari(ope.collect("FrozenLake-v1", [0.25] * 4, 3), "lake/random-v0", "FrozenLake-v1")
+        >>> list(from_minari(dataset).columns)
+        ['episode', 'step', 'behavior_prob', 'obs', 'action', 'reward', 'next_obs', 'terminated', 'truncated']
     """
     if isinstance(dataset, str | os.PathLike):
         dataset = _open(dataset)
@@ -90,6 +97,13 @@ def to_minari(logs: pd.DataFrame, dataset_id: str, env: Any, *, columns: Columns
     """Store a log as a new local `MinariDataset`, whole or not at all, and return it. Episodes are numbered from 0.
 
     `env`, an environment or its id, gives the spaces. `metadata` goes to `minari.create_dataset_from_buffers`.
+
+    Example:
+        >>> import ope
+        >>> from ope_datasets.formats import to_minari
+        >>> logs = ope.collect("CartPole-v1", [0.5, 0.5], 3)
+        >>> to_minari(logs, "cartpole/random-v0", "CartPole-v1").total_episodes  # in Minari's own folder
+        3
     """
     with needs_extra("minari"):
         from minari.data_collector import EpisodeBuffer

@@ -17,6 +17,14 @@ def from_open_bandit(feedback: Mapping[str, Any], action_dist: ArrayLike | None 
     """One-step episodes. `action_dist`, the target's (rounds, actions, positions) array, gives `target_prob`.
 
     The `pscore` of continuous feedback is a density, and goes in `behavior_logprob`.
+
+    Example:
+        >>> from ope_datasets.formats import from_open_bandit
+        >>> feedback = {"n_actions": 2, "action": [0, 1], "reward": [1, 0], "pscore": [0.5, 0.5]}
+        >>> from_open_bandit(feedback, action_dist=[[[0.9], [0.1]], [[0.9], [0.1]]])
+           episode  step  action  reward  behavior_prob  target_prob
+        0        0     0       0       1            0.5          0.9
+        1        1     0       1       0            0.5          0.1
     """
     if "slate_id" in feedback:
         raise LogError(

@@ -18,6 +18,15 @@ def from_scope_rl(dataset: Mapping[str, Any]) -> pd.DataFrame:
     """Each trajectory up to its first `done`: SCOPE-RL keeps stepping an ended environment to fill its arrays.
 
     Its `terminal` marks the step limit, so an ending there counts as truncated.
+
+    Example:
+        >>> from ope_datasets.formats import from_scope_rl
+        >>> dataset = {"n_trajectories": 1, "step_per_trajectory": 3, "state": [0, 1, 1], "action": [1, 0, 0]}
+        >>> dataset |= {"reward": [0, 1, 0], "pscore": [0.5, 0.5, 0.5], "done": [0, 1, 1], "terminal": [0, 0, 1]}
+        >>> from_scope_rl(dataset)[["step", "reward", "behavior_prob", "terminated"]]
+           step  reward  behavior_prob  terminated
+        0     0       0            0.5       False
+        1     1       1            0.5        True
     """
     if hasattr(dataset, "behavior_policy_names"):
         raise LogError("This holds several logs. Pass one: dataset.get(behavior_policy_name, dataset_id).")

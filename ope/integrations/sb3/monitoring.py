@@ -22,6 +22,15 @@ class MonitorCallback(BaseCallback):
             statistics, `best_vecnormalize.pkl`.
         deterministic: As in `as_policy`.
         stop_on_drift: End training once the log can no longer judge the model.
+
+    Example:
+        >>> import ope
+        >>> from ope.integrations.sb3 import MonitorCallback
+        >>> from stable_baselines3 import A2C
+        >>> monitor = ope.Monitor(ope.collect("CartPole-v1", [0.5, 0.5], 100))
+        >>> model = A2C("MlpPolicy", "CartPole-v1", seed=0).learn(100, callback=MonitorCallback(monitor, every=50))
+        >>> monitor.history["step"].tolist()
+        [0, 50, 100]
     """
 
     def __init__(

@@ -33,6 +33,13 @@ def as_policy(
         deterministic: Take the likeliest action. For Discrete actions only: others would have no density.
         vec_normalize: For a model that was loaded without its environment: the VecNormalize that it was trained
             under, or False if it saw raw observations.
+
+    Example:
+        >>> from ope.integrations.sb3 import as_policy
+        >>> from stable_baselines3 import PPO
+        >>> policy = as_policy(PPO("MlpPolicy", "CartPole-v1", seed=0))
+        >>> policy.probs([[0.0, 0.1, 0.0, -0.1]]).round(1).tolist()  # it has not learned yet
+        [[0.5, 0.5]]
     """
     check_supported(model)
     if deterministic and not isinstance(model.action_space, spaces.Discrete):

@@ -34,6 +34,14 @@ class RecorderCallback(BaseCallback):
 
     Observations and rewards are the environment's own, whatever VecNormalize does. Each action has the probability
     that it had when it was taken. For PPO and A2C, a continuous action is the draw before it was clipped.
+
+    Example:
+        >>> from ope.integrations.sb3 import RecorderCallback
+        >>> from stable_baselines3 import A2C
+        >>> recorder = RecorderCallback()
+        >>> model = A2C("MlpPolicy", "FrozenLake-v1", seed=0).learn(100, callback=recorder)
+        >>> list(recorder.to_frame().columns)
+        ['episode', 'step', 'obs', 'action', 'reward', 'next_obs', 'terminated', 'truncated', 'behavior_logprob']
     """
 
     def __init__(self) -> None:

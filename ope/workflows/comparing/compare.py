@@ -107,6 +107,14 @@ def compare(
         jobs: The number of processes; -1 for one on each core. It does not change the result.
         rng: The seed.
         options: Further arguments of `ope.evaluate`, such as `model` or `confidence_level`.
+
+    Example:
+        >>> import ope
+        >>> found = ope.compare("ope/Graph-v0", episodes=128, repeats=10, estimators=["is", "wpdis"])
+        >>> found.table[["estimator", "rmse"]].round(1)
+          estimator  rmse
+        0        is   4.3
+        1     wpdis   0.5
     """
     sizes, horizons, clips = map(_several, (episodes, horizon, clip))
     for name, counts in {"episodes": sizes, "repeats": [repeats], "rollouts": [rollouts]}.items():

@@ -33,6 +33,16 @@ def breakdown(logs: Logs, target: Target = None, *, by: str, **options: Unpack[O
     Returns:
         A row for each group: `episodes`, the logged mean `behavior`, the columns of `ope.rank`, with `better` and
         `worse` allowing for the number of groups, and the codes of the group's `findings`.
+
+    Example:
+        >>> import ope
+        >>> logs = ope.load_sample("healthy")
+        >>> logs["region"] = (logs["episode"] % 2).map({0: "north", 1: "south"})
+        >>> ope.breakdown(logs, by="region")[["episodes", "value", "better"]].round(2)
+                episodes  value  better
+        region
+        north        500   0.84    True
+        south        500   0.82    True
     """
     settings = Settings(**options)
     renamed = {yours: ours for ours, yours in (settings.columns or {}).items() if isinstance(yours, str)}

@@ -127,6 +127,13 @@ def rank(logs: Logs, targets: Mapping[str, Target] | Iterable[str], **options: U
         logs: As for `ope.evaluate`.
         targets: The candidates by name, each in any form that `ope.evaluate` takes; or a list of columns.
         options: Those of `ope.evaluate`. With several candidates, the columns `q_value` and `state_value` are not used.
+
+    Example:
+        >>> import ope
+        >>> logs = ope.collect("ope/Graph-v0", [0.6, 0.4], 1000)
+        >>> ranking = ope.rank(logs, {"bolder": [0.7, 0.3], "timid": [0.5, 0.5]})
+        >>> print(ranking.conclusion)
+        'bolder' beats the logging policy.
     """
     if not isinstance(targets, Mapping):
         names = list(targets) if isinstance(targets, Iterable) and not isinstance(targets, str) else []

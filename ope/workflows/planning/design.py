@@ -40,6 +40,13 @@ def design_behavior(
     At least the share `defensive` of each decision is left to the target, so no support is lost and no ratio exceeds
     1 / `defensive`; more is left if that does better on the pilot's model. At an observation that the pilot lacks, it
     is the target. Of `ope.evaluate`'s `options`, `gamma`, `horizon` and `columns` apply.
+
+    Example:
+        >>> import ope
+        >>> pilot = ope.collect("ope/RareOutcome-v0", [0.5, 0.5], 200)
+        >>> designed = ope.design_behavior(pilot, target=[0.1, 0.9])
+        >>> designed.probs([0]).round(1).tolist()  # only the rare action pays, so it is tried more often
+        [[0.5, 0.5]]
     """
     if not 0 < defensive <= 1:
         raise ValueError(

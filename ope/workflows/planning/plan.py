@@ -67,6 +67,13 @@ def plan(logs: Logs, target: Target = None, *, margin: float, **options: Unpack[
 
     `options` are those of `ope.evaluate`. The plan is for `best`, or for the one estimator that `estimators` names.
     It never asks for fewer episodes than give an effective sample size of 30.
+
+    Example:
+        >>> import ope
+        >>> pilot = ope.load_sample("healthy")
+        >>> plan = ope.plan(pilot, margin=0.005)
+        >>> plan.pilot_episodes, round(plan.episodes, -2)
+        (1000, 5500)
     """
     if not (isinstance(margin, Real) and 0 < margin < math.inf):
         raise ValueError(f"`margin` is the half-width of interval that you want: a number above 0, not {margin!r}.")

@@ -36,6 +36,13 @@ def resample_episodes(
     The copies have our column names, and new labels, with the old in `source_episode`. Their `behavior_logprob` is the
     target's, and copies of one episode share a `cluster`, so that evaluating them counts nothing twice. `options` are
     those of `ope.evaluate`.
+
+    Example:
+        >>> import ope
+        >>> logs = ope.collect("ope/ModelFail-v0", [0.5, 0.5], 1000)
+        >>> copies = ope.resample_episodes(logs, [0.2, 0.8]).logs
+        >>> print(f"Action 1: {logs['action'].mean():.1f} of the log, {copies['action'].mean():.1f} of the copies")
+        Action 1: 0.5 of the log, 0.8 of the copies
     """
     if not isinstance(logs, pd.DataFrame):
         raise ValueError(f"`logs` must be a pandas frame, not a {type(logs).__name__}. `ope.read_logs` reads a file.")

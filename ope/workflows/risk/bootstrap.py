@@ -57,6 +57,12 @@ def bootstrap(
         estimator: One of `is`, `pdis`, `wis` and `wpdis`, or a declaration of your own that reads no model.
         resamples: How many to draw.
         options: Those of `ope.evaluate`, apart from clipping and models. `rng` seeds the resamples.
+
+    Example:
+        >>> import ope
+        >>> found = ope.bootstrap(ope.load_sample("healthy"), estimator="wis")
+        >>> round(found.low, 2), round(found.high, 2), found.verdict
+        (0.82, 0.84, 'reliable')
     """
     declared = next(iter(declarations([estimator]).values()))
     if declared is None or declared.reads_model or declared.reads("smoothed_weights"):

@@ -77,6 +77,13 @@ def bound(
     Raises:
         LogError: If a return is outside the range, or episodes were cut off at differing steps.
         ValueError: If the behavior's probabilities are fitted.
+
+    Example:
+        >>> import ope
+        >>> logs = ope.collect("ope/Graph-v0", [0.5, 0.5], 1000, horizon=4)  # each step pays 1 or -1
+        >>> low, high = ope.bound(logs, [0.7, 0.3], return_range=(-4, 4))
+        >>> round(low, 1), round(high, 1)
+        (1.1, 1.7)
     """
     limits = ReturnRange.of(return_range)
     if method not in _METHODS:

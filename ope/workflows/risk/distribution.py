@@ -131,6 +131,13 @@ def return_distribution(
         return_range: The least and the most that any episode could earn. Without it (or `reward_range`), the bands
             of CVaR and variance take the logged extremes for these, unless the log is known to lack some of the target.
         options: Those of `ope.evaluate`, apart from clipping and models.
+
+    Example:
+        >>> import ope
+        >>> logs = ope.collect("ope/Graph-v0", [0.5, 0.5], 1000, horizon=4)
+        >>> returns = ope.return_distribution(logs, [0.7, 0.3])
+        >>> print(f"median {returns.quantile(0.5):.1f}, mean of the worst tenth {returns.cvar(0.1):.1f}")
+        median 2.0, mean of the worst tenth -1.7
     """
     given = None if return_range is None else ReturnRange.of(return_range)
     log, evaluation = unclipped(logs, target, options)

@@ -76,6 +76,12 @@ def sensitivity(
         per: Whether every step's probability may be off by Γ, or only their product over the episode, as when just one
             decision is confounded.
         options: Those of `ope.evaluate`, apart from clipping and models.
+
+    Example:
+        >>> import ope
+        >>> doubt = ope.sensitivity(ope.load_sample("healthy"), per="episode")
+        >>> round(doubt.gain, 2), round(doubt.tipping_factor, 1)  # probabilities off by this factor could undo the gain
+        (0.12, 1.9)
     """
     factors = list(factors) if isinstance(factors, Iterable) else [factors]
     if not factors or not all(isinstance(each, Real) and 1 <= float(each) <= LARGEST_FACTOR for each in factors):

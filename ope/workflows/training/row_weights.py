@@ -27,6 +27,16 @@ def row_weights(
         `ratio`, π / μ of the row's own action; `weight`, the product of the episode's ratios up to and with it;
         `log_weight`, which cannot overflow; and `normalized`, the weight over the mean weight at that step, in which
         ended episodes keep their last. None includes a `sample_weight`. Rows beyond `horizon` have no weight.
+
+    Example:
+        >>> import ope, pandas as pd
+        >>> logs = pd.DataFrame({"episode": ["A", "B", "B"], "step": [0, 0, 1], "reward": [1, 3, 2]})
+        >>> logs = logs.assign(behavior_prob=0.5, target_prob=[0.8, 0.2, 1.0])
+        >>> ope.row_weights(logs)[["ratio", "weight", "normalized"]].round(2)
+           ratio  weight  normalized
+        0    1.6     1.6        1.60
+        1    0.4     0.4        0.40
+        2    2.0     0.8        0.67
     """
     if not isinstance(logs, pd.DataFrame):
         raise ValueError(f"`logs` must be a pandas frame, whose index the weights take, not a {type(logs).__name__}.")

@@ -58,6 +58,12 @@ def self_test(logs: Logs, policy: Target, *, tolerance: float = 1e-4, columns: C
     """Check that `policy` gives each logged action its logged probability, and if not, name the likely cause.
 
     `policy` is a table, function or policy, as in `evaluate`. `tolerance` is the largest |log ratio| that passes.
+
+    Example:
+        >>> import ope
+        >>> logs = ope.load_sample("healthy")
+        >>> ope.self_test(logs, logs.behavior).passed, ope.self_test(logs, logs.target).passed
+        (True, False)
     """
     if not is_policy(policy):
         raise ValueError(f"`policy` must be a table, a function or a policy, not {policy!r}.")
