@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from ope.policies import Gaussian
 from ope.policies.discrete import DiscretePolicy
 from ope.types import Floats, Seed
+from ope_datasets.arguments import spelled
 from ope_datasets.extras import needs_extra
 from ope_datasets.log.schema import NotFinite
 
@@ -81,6 +82,7 @@ class TorchPolicy:
         return _Drawn(output) if isinstance(output, Distribution) else _Chosen(output)
 
 
+@spelled()
 def as_policy(
     module: torch.nn.Module,
     *,

@@ -17,6 +17,7 @@ from ope.policies import TabularPolicy
 from ope.results import Finding
 from ope.thresholds import CLEARLY, FOLDS, MISCALIBRATED, ROWS_TO_COUNT, WORSE_LOG_LOSS
 from ope.types import Floats, Logs, Seed
+from ope_datasets.arguments import spelled
 from ope_datasets.extras import needs_extra
 from ope_datasets.log.checks import Episodes
 from ope_datasets.log.ordering import Index
@@ -27,6 +28,7 @@ Predictor = Callable[[NDArray[Any]], Floats]
 """From a batch of observations to each action's probability."""
 
 
+@spelled()
 def fit_behavior(
     logs: Logs, classifier: Any = None, *, rng: Seed = 0, columns: Columns | None = None
 ) -> FittedBehavior:

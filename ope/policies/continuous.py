@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ope.types import Floats, PerObservation, Seed
+from ope_datasets.arguments import spelled
 from ope_datasets.log.schema import NotFinite, error_for
 
 ROUNDING = 2.0**-22  # a few float32 steps: an action stored this close to a bound, relative to its size, was at it
@@ -33,6 +34,7 @@ class Gaussian:
         [0.29, -5.27]
     """
 
+    @spelled()
     def __init__(
         self,
         mean: PerObservation,

@@ -15,7 +15,7 @@ from ope.sampling.estimation import estimate
 from ope.sampling.inputs import as_log_weights
 from ope.sampling.proposals import check_alike, is_discrete, log_density, points_from
 from ope.types import Floats, Seed
-from ope_datasets.arguments import check_count
+from ope_datasets.arguments import check_count, spelled
 
 PROBES = 10_000  # points of the target at which the proposal's support is tested
 
@@ -41,6 +41,7 @@ class Sample:
     unsupported_mass: float
     normalized: bool
 
+    @spelled(EstimateOptions)
     def estimate(self, function: Any, **options: Unpack[EstimateOptions]) -> Any:
         """`ope.sampling.estimate` of a function of all the points, or of a mapping of names to such functions."""
 

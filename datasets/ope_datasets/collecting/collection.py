@@ -17,7 +17,7 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import SyncVectorEnv, VectorEnv
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
-from ope_datasets.arguments import check_count
+from ope_datasets.arguments import check_count, spelled
 from ope_datasets.collecting.actors import Actor, make_actor
 from ope_datasets.collecting.buffers import DISABLED, FIELDS, Lanes, Steps, as_log, unzip
 from ope_datasets.collecting.spaces import flattener, layers, spaces_of
@@ -27,6 +27,7 @@ NATIVE_LANES, COPIED_LANES = 4096, 64
 Progress = Callable[[int], object]
 
 
+@spelled()
 def collect(
     env: Any,
     policy: Any,
@@ -69,7 +70,7 @@ def collect(
     if not done:
         raise KeyboardInterrupt  # it came before any episode had ended
     if done < episodes:
-        warnings.warn(f"Interrupted: the log has {done} of the {episodes} episodes asked for.", stacklevel=2)
+        warnings.warn(f"Interrupted: the log has {done} of the {episodes} episodes asked for.", stacklevel=3)
     return as_log(steps | actor.chances(steps["obs"], steps["action"]), *spaces_of(env))
 
 

@@ -51,7 +51,7 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
         return obs, info
 
     def step(
-        self, action: Any, prob: SupportsFloat | None = None, *, logprob: SupportsFloat | None = None
+        self, action: Any, prob: Any = None, *, logprob: Any = None
     ) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         if self._obs is None and not self._autoresets:
             raise gym.error.ResetNeeded("No episode is running. Call reset before step.")

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from ope_datasets.arguments import spelled
 from ope_datasets.files import arrow, delimited, excel, folders, json_lines, restarts, text
 from ope_datasets.files.frames import from_arrow
 from ope_datasets.files.names import Request
@@ -25,6 +26,7 @@ from ope_datasets.log.strings import Text
 Bounds = tuple[ArrayLike, ArrayLike]
 
 
+@spelled()
 def read_logs(
     path: folders.Paths,
     *,

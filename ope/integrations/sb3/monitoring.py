@@ -9,7 +9,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from ope.integrations.sb3.policy import as_policy
 from ope.workflows.training.monitor import Monitor
-from ope_datasets.arguments import check_count
+from ope_datasets.arguments import check_count, spelled
 from ope_datasets.atomic import replacing
 
 
@@ -33,6 +33,7 @@ class MonitorCallback(BaseCallback):
         [0, 50, 100]
     """
 
+    @spelled()
     def __init__(
         self,
         monitor: Monitor,

@@ -15,9 +15,11 @@ from ope.integrations.sb3.observations import Observations
 from ope.integrations.torch import TorchPolicy
 from ope.policies import EpsilonGreedy, Gaussian
 from ope.types import Floats
+from ope_datasets.arguments import spelled
 from ope_datasets.collecting.spaces import Array
 
 
+@spelled()
 def as_policy(
     model: PPO | A2C | DQN | SAC,
     *,

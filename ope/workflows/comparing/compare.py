@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from types import SimpleNamespace
-from typing import Any, TypedDict, Unpack
+from typing import Any, Literal, TypedDict, Unpack
 
 import gymnasium as gym
 import numpy as np
@@ -26,6 +26,7 @@ from ope_envs.exact import NoExactValue, dynamics, exact_value
 
 SIZES = (32, 128, 512, 2048)
 Contender = str | Estimator | Function
+Cap = float | Literal["auto"] | None
 
 
 class CompareOptions(TypedDict, total=False):
@@ -36,6 +37,16 @@ class CompareOptions(TypedDict, total=False):
     reward_range: tuple[float, float] | None
     confidence_level: float
     columns: Columns | None
+
+
+class Fixed(TypedDict, total=False):
+    """The settings that `Comparison.plot` can hold at one value."""
+
+    target: str
+    episodes: int
+    horizon: int
+    clip: float | Literal["auto"]
+    estimator: str
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,7 +68,7 @@ class Comparison:
     selection: pd.DataFrame | None
     runs: pd.DataFrame
 
-    def plot(self, ax: Any = None, *, x: str | None = None, y: str = "rmse", **fixed: Any) -> Any:
+    def plot(self, ax: Any = None, *, x: str | None = None, y: str = "rmse", **fixed: Unpack[Fixed]) -> Any:
         """Draw the column `y` against `x`: "episodes", "horizon" or "clip", by default the one with most values.
 
         `fixed` picks the value of the others, as in `episodes=128`. Returns the axes.
@@ -65,7 +76,7 @@ class Comparison:
         from ope.report.comparison_plots import plot_comparison
 
         table = self.selection if self.selection is not None and y in self.selection else self.table
-        return plot_comparison(table, ax, x, y, fixed)
+        return plot_comparison(table, ax, x, y, dict(fixed))
 
     def __repr__(self) -> str:
         from ope.report.comparison_text import printout
@@ -83,8 +94,8 @@ def compare(
     episodes: int | Iterable[int] = SIZES,
     repeats: int = 100,
     estimators: Contender | Sequence[Contender] | Mapping[str, Contender] | None = None,
-    horizon: int | Iterable[int] | None = None,
-    clip: Any = None,
+    horizon: int | Iterable[int | None] | None = None,
+    clip: Cap | Iterable[Cap] = None,
     rollouts: int = 10_000,
     jobs: int = -1,
     rng: Seed = 0,

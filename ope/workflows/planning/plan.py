@@ -38,7 +38,7 @@ class Plan:
         findings: The pilot's.
     """
 
-    episodes: float
+    episodes: int | Any  # or infinite; as a float, a type checker would not let it into `collect`
     reason: str
     margin: float
     pilot: Estimate

@@ -8,9 +8,11 @@ import pandas as pd
 from ope.evaluation import Evaluator, Settings
 from ope.kernel import Layout, StepSums, Weighing, accumulate, merge_all
 from ope.types import Floats, Target
+from ope_datasets.arguments import spelled
 from ope_datasets.log.schema import Columns
 
 
+@spelled()
 def row_weights(
     logs: pd.DataFrame,
     target: Target = None,

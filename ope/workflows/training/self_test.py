@@ -17,6 +17,7 @@ from ope.policies.logged import action_probabilities, observations
 from ope.report.text import listed, wrap
 from ope.results import Finding
 from ope.types import Floats, Logs, Target
+from ope_datasets.arguments import spelled
 from ope_datasets.log.checks import Log, probabilities
 from ope_datasets.log.schema import ROLES, Columns
 
@@ -54,6 +55,7 @@ class SelfTest:
         )
 
 
+@spelled()
 def self_test(logs: Logs, policy: Target, *, tolerance: float = 1e-4, columns: Columns | None = None) -> SelfTest:
     """Check that `policy` gives each logged action its logged probability, and if not, name the likely cause.
 

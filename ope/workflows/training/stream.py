@@ -26,6 +26,7 @@ from ope.report.text import number
 from ope.results import warn_unreliable
 from ope.types import Logs, Target
 from ope.workflows.risk.bound import Bounds, ReturnRange
+from ope_datasets.arguments import spelled
 from ope_datasets.atomic import replacing
 from ope_datasets.log.schema import Columns, LogError
 
@@ -67,6 +68,7 @@ class Stream:
         (1.0, 1.7)
     """
 
+    @spelled()
     def __init__(
         self,
         *,
