@@ -2,8 +2,10 @@ from . import estimators as estimators
 from . import integrations as integrations
 from . import policies as policies
 from . import sampling as sampling
+from . import types as types
 from .diagnostics.summary import Diagnostics as Diagnostics
 from .evaluation.evaluate import evaluate as evaluate
+from .kernel.facts import Facts as Facts
 from .models.behavior import FittedBehavior as FittedBehavior
 from .models.behavior import fit_behavior as fit_behavior
 from .policies import Deterministic as Deterministic
@@ -14,6 +16,7 @@ from .policies import Policy as Policy
 from .policies import Softmax as Softmax
 from .policies import TabularPolicy as TabularPolicy
 from .reexports.environments import Recorder as Recorder
+from .reexports.environments import VectorRecorder as VectorRecorder
 from .reexports.environments import collect as collect
 from .reexports.environments import exact_value as exact_value
 from .reexports.logs import LogError as LogError

@@ -32,6 +32,11 @@ class Estimate:
 
     `stderr` is the sampling error alone. `low` and `high` also allow for episodes that the target would have and the
     log lacks, so they need not be symmetric about `value`.
+
+    Attributes:
+        name: The estimator's.
+        bias: "unbiased", "consistent" (the bias vanishes with ever more data) or "biased".
+        verdict: "reliable", "doubtful" or "unreliable". Read it before the value.
     """
 
     name: str

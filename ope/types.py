@@ -14,6 +14,7 @@ from ope_datasets.log.schema import Columns
 
 Floats = NDArray[np.float64]
 Seed = int | np.random.Generator
+"""The type of `rng`. The same number gives the same result."""
 PerObservation = ArrayLike | Callable[[NDArray[Any]], ArrayLike]
 """Numbers given outright, or by a function of a batch of observations."""
 

@@ -21,7 +21,7 @@ from ope.types import Floats
 
 @dataclass(frozen=True, eq=False)
 class Diagnostics:
-    """Always of the unclipped weights; NaN where a figure does not apply or cannot be measured.
+    """Figures about the unclipped weights, as in `report.diagnostics`. NaN where one does not apply or is unknown.
 
     Attributes:
         episodes, rows: The log's size, up to any `horizon`.
@@ -66,6 +66,7 @@ class Diagnostics:
         return self.weight_counts, HISTOGRAM_EDGES
 
     def to_dict(self) -> dict[str, Any]:
+        """The main figures, by name."""
         figures = {item.name: getattr(self, item.name) for item in fields(self) if item.repr}
         labels = self._top_labels.tolist() if self._top_labels.dtype.kind in "biuO" else self._top_labels
         top = dict(zip(map(str, labels), self._top_shares.tolist(), strict=True))

@@ -7,5 +7,6 @@ A *term* is a function from a `Batch` to (weights, values). `mean` and `normaliz
 from ope.estimators.batch import Batch
 from ope.estimators.declaration import Estimator, Formula, mean, normalized
 from ope.estimators.doubly_robust import start
+from ope.kernel import Weights
 
-__all__ = ["Batch", "Estimator", "Formula", "mean", "normalized", "start"]
+__all__ = ["Batch", "Estimator", "Formula", "Weights", "mean", "normalized", "start"]

@@ -29,7 +29,7 @@ class _Cached(Generic[Value]):
 
 
 class Batch:
-    """Some whole episodes, as episodes × steps arrays that a term must not change.
+    """What a term is given: some whole episodes, as episodes × steps arrays that it must not change.
 
     After its end an episode keeps its last weight, and has ratio 1 and reward 0. Clipping has been applied already.
     Sample weights are applied afterwards.

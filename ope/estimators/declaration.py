@@ -55,6 +55,7 @@ def mean(term: TermFunction) -> Formula:
     """(1 / n) Σ_i Σ_t w × value, over the log's n episodes, where `term(batch)` returns (w, value).
 
     Both are episodes × steps; or w is one number for each episode. An episode's must depend on that episode alone.
+    `batch` is a `Batch`, which lists the arrays that a term can use. No w may be negative.
 
     Example:
         >>> import ope
@@ -99,8 +100,8 @@ class Estimator:
         name: Its name in a report.
         formula: A sum of `mean` and `normalized` terms.
         bias: "unbiased", "consistent" or "biased": what it would do with ever more data. We take your word for it.
-        anchor: The estimator whose interval this one's must cover, and whose verdict it cannot exceed. Bias adds no
-            knowledge, so a biased estimator of yours is anchored to `wpdis`, or to `wdr` if it reads a model.
+        anchor: Another `Estimator`, whose interval this one's must cover and whose verdict it cannot exceed. Bias adds
+            no knowledge, so by default a biased one is anchored to `wpdis`, or to `wdr` if it reads a model.
 
     Example:
         >>> import numpy as np, ope

@@ -21,11 +21,13 @@ with needs_extra("torch"):
     import torch
     from torch.distributions import Categorical, Distribution, Independent, Normal
 
+__all__ = ["TorchPolicy", "as_policy"]
+
 BATCH_ROWS = 1 << 12  # small enough that a narrow network's activations stay in cache
 
 
 class TorchPolicy:
-    """What `as_policy` returns."""
+    """A module as a policy, from `as_policy`. It follows the module as it trains."""
 
     def __init__(self, module: torch.nn.Module, batch_size: int = BATCH_ROWS, **bounds: Any) -> None:
         self.module, self.batch_size, self.bounds = module, batch_size, bounds

@@ -10,15 +10,25 @@ from ope.kernel.blocks import Layout
 
 
 class Facts(NamedTuple):
+    """A log's size and extremes, as in `report.facts`.
+
+    Attributes:
+        episodes, rows, clusters: How many it has. `clusters` is 0 in a log without them.
+        shortest, longest: The fewest and the most steps in an episode.
+        lowest_reward, highest_reward: Of one step.
+        truncated: How many episodes were stopped before they ended.
+        earliest_truncation: The fewest steps that one of those had; infinite if there is none.
+    """
+
     episodes: int
     rows: int
-    clusters: int  # 0 in a log without them
+    clusters: int
     shortest: int
     longest: int
     lowest_reward: float
     highest_reward: float
-    truncated: int  # episodes that were stopped before they ended
-    earliest_truncation: float  # the fewest steps that one of them had
+    truncated: int
+    earliest_truncation: float
 
     @classmethod
     def of(cls, layout: Layout) -> Facts:

@@ -16,9 +16,10 @@ _OF_ARRAYS = {name for name in dir(np.ndarray) if not name.startswith("_")}
 
 @dataclass(eq=False)
 class Weights(NDArrayOperatorsMixin):
-    """w[i, t] = scaled[i, t] × exp(log_peak[t]), where the heaviest episode at each step is scaled to 1.
+    """A batch's weights, episodes × steps. In a term, use them as a NumPy array, or return them as they are.
 
-    For a user's own estimator they also act as the plain array w, which may overflow.
+    They are held as w[i, t] = scaled[i, t] × exp(log_peak[t]), where the heaviest episode at each step is scaled to 1,
+    so they cannot overflow. Arithmetic on them gives a plain array, which may.
     """
 
     scaled: Floats

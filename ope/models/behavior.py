@@ -108,11 +108,12 @@ class FittedBehavior:
         self.calibrated = not self._faults
 
     def probs(self, obs: ArrayLike) -> Floats:
-        """The mean of the folds' fits."""
+        """The probability of every action, as the mean of the folds' fits: (rows, actions)."""
         total: Floats = np.sum([np.maximum(fit(np.array(obs)), self._floor) for fit in self._fits], axis=0)
         return np.asarray(total / total.sum(axis=1, keepdims=True))
 
     def log_prob(self, obs: ArrayLike, action: ArrayLike) -> Floats:
+        """The log-probability of each row's action: (rows,)."""
         return self._of_taken(self.probs(obs), np.asarray(action))
 
     @property
@@ -120,6 +121,7 @@ class FittedBehavior:
         return self.actions if self.actions.ndim == 1 else pd.MultiIndex.from_arrays(list(self.actions.T))
 
     def sample(self, obs: ArrayLike, rng: Any) -> NDArray[Any]:
+        """One action for each row."""
         return self.actions.take(TabularPolicy(self.probs(obs)).sample(np.arange(len(np.asarray(obs))), rng), axis=0)
 
     def held_out_log_prob(self, table: Table) -> Floats:

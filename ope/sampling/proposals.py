@@ -39,6 +39,7 @@ class Blend:
         check_alike(*self.parts)
 
     def rvs(self, size: int, random_state: Any = None) -> NDArray[Any]:
+        """`size` draws, as a `scipy.stats` distribution gives them."""
         rng = np.random.default_rng(random_state)
         counts = rng.multinomial(size, np.divide(self.shares, sum(self.shares)))
         points = [points_from(part, count, rng) for part, count in zip(self.parts, counts, strict=True) if count]

@@ -14,7 +14,7 @@ from ope_datasets.arguments import check_count
 
 
 class Resampled(NamedTuple):
-    """The positions of the chosen draws, in random order, and how many different ones there are."""
+    """The `indices` of the draws that `resample` chose, in random order, and how many of them are `distinct`."""
 
     indices: NDArray[np.intp]
     distinct: int

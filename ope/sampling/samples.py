@@ -33,7 +33,15 @@ class EstimateOptions(TypedDict, total=False):
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Draws of `proposal`, weighed for a target. `unsupported_mass` is NaN for a target that is only a function."""
+    """Draws of a proposal, weighed for a target, from `draw` or `cross_entropy`.
+
+    Attributes:
+        points: The draws.
+        log_weights: log target − log proposal at each.
+        proposal: The distribution that they came from.
+        unsupported_mass: The target's chance of what the proposal never draws; NaN if the target is only a function.
+        normalized: Whether the target's constant factor is known. If not, estimates are self-normalized.
+    """
 
     points: NDArray[Any] = field(repr=False)
     log_weights: Floats = field(repr=False)

@@ -10,6 +10,7 @@ class SampleLog(Frame):
 
     @property
     def description(self) -> str:
+        """What the log shows, in words."""
         return str(self.attrs["description"])
 
     @property
@@ -19,10 +20,12 @@ class SampleLog(Frame):
 
     @property
     def target(self) -> TabularPolicy:
+        """The policy to evaluate."""
         return TabularPolicy(self.attrs["target"])
 
     @property
     def behavior(self) -> TabularPolicy:
+        """The policy that wrote the log."""
         return TabularPolicy(self.attrs["behavior"])
 
 
@@ -32,8 +35,8 @@ def load_sample(name: str = "healthy") -> SampleLog:
     Example:
         >>> import ope
         >>> logs = ope.load_sample("healthy")
-        >>> list(logs.columns)
-        ['episode', 'step', 'obs', 'action', 'reward', 'next_obs', 'terminated', 'truncated', 'behavior_prob', 'target_prob']
+        >>> print(*logs.columns)
+        episode step obs action reward next_obs terminated truncated behavior_prob target_prob
         >>> round(logs.truth, 2), round(ope.evaluate(logs).best.value, 2)
         (0.83, 0.83)
     """

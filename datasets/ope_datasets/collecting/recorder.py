@@ -53,6 +53,7 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
     def step(
         self, action: Any, prob: Any = None, *, logprob: Any = None
     ) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        """As in gymnasium, with the chance that the policy gave `action`, as `prob` or `logprob`."""
         if self._obs is None and not self._autoresets:
             raise gym.error.ResetNeeded("No episode is running. Call reset before step.")
         chances = (np.nan if prob is None else float(prob), np.nan if logprob is None else float(logprob))

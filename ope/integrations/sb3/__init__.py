@@ -6,7 +6,7 @@ with needs_extra("sb3"):
     import stable_baselines3  # noqa: F401
 
 from ope.integrations.sb3.monitoring import MonitorCallback
-from ope.integrations.sb3.policy import as_policy
+from ope.integrations.sb3.policy import ModelPolicy, as_policy
 from ope.integrations.sb3.recording import RecorderCallback
 
-__all__ = ["MonitorCallback", "RecorderCallback", "as_policy"]
+__all__ = ["ModelPolicy", "MonitorCallback", "RecorderCallback", "as_policy"]

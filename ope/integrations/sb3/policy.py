@@ -71,7 +71,7 @@ def check_supported(model: Any) -> None:
 
 
 class ModelPolicy(TorchPolicy):
-    """What `as_policy` returns."""
+    """A Stable-Baselines3 model as a policy, from `as_policy`. It follows the model as it trains."""
 
     def __init__(self, model: Any, observations: Observations, deterministic: bool = False) -> None:
         super().__init__(model.policy)

@@ -48,6 +48,7 @@ class Plan:
 
     @property
     def practical(self) -> bool:
+        """Whether `episodes` is finite."""
         return self.episodes < math.inf
 
     def to_dict(self) -> dict[str, Any]:

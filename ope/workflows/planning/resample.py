@@ -19,7 +19,13 @@ from ope_datasets.log.table import Table
 
 
 class ResampledLog(NamedTuple):
-    """`logs` copies `distinct` of the original episodes. It is as sound as `wis`, whose verdict and findings it has."""
+    """What `resample_episodes` made: a log that looks as if the target had written it.
+
+    Attributes:
+        logs: The copies.
+        distinct: How many of the original episodes are among them.
+        verdict, findings: Those of `wis`, for the copies are as sound as that estimate.
+    """
 
     logs: pd.DataFrame
     distinct: int

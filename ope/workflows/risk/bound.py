@@ -49,6 +49,8 @@ class ReturnRange(NamedTuple):
 
 
 class Bounds(NamedTuple):
+    """The pair (`low`, `high`) between which the target's value lies, at the stated confidence."""
+
     low: float
     high: float
 

@@ -26,8 +26,9 @@ _PLOTTED = 2000  # steps of each curve, at most
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ReturnDistribution:
-    """F(x) = Σ w 1{return ≤ x} / Σ w, with w the final weights (Chandak et al., 2021), and what follows from it.
+    """The distribution of the target's return, from `return_distribution`.
 
+    Its CDF is F(x) = Σ w 1{return ≤ x} / Σ w, with w the final weights (Chandak et al., 2021).
     Each `..._band` is (low, high), and all come from one band on F, so they hold together. Levels and returns may be
     numbers or arrays. `verdict` and `findings` are those of `wis`, which is this distribution's mean.
     """
@@ -45,6 +46,7 @@ class ReturnDistribution:
         return (self._estimate.cdf(x) if self._estimate else np.full(np.shape(x), np.nan))[()]
 
     def cdf_band(self, x: ArrayLike) -> tuple[Any, Any]:
+        """The band of `cdf`."""
         return self._best.cdf(x)[()], self._worst.cdf(x)[()]
 
     def quantile(self, level: ArrayLike) -> Any:
@@ -53,6 +55,7 @@ class ReturnDistribution:
         return self._estimate.quantile(levels) if self._estimate else (levels * np.nan)[()]
 
     def quantile_band(self, level: ArrayLike) -> tuple[Any, Any]:
+        """The band of `quantile`."""
         return self._worst.quantile(_levels(level)), self._best.quantile(_levels(level))
 
     def cvar(self, level: ArrayLike = 0.05) -> Any:
@@ -60,21 +63,26 @@ class ReturnDistribution:
         return _tail_means(self._estimate, level)
 
     def cvar_band(self, level: ArrayLike = 0.05) -> tuple[Any, Any]:
-        """It has no low end if the whole of that tail could lie below every logged return."""
+        """The band of `cvar`. It has no low end if the whole of that tail could lie below every logged return."""
         low, high = (_tail_means(law, level) for law in self._within_range())
         return np.where(self.quantile_band(level)[0] == -np.inf, -np.inf, low)[()], high
 
     @property
     def mean(self) -> float:
+        """The mean return."""
         return float(self.cvar(1.0))
 
     @property
     def variance(self) -> float:
+        """The variance of the return."""
         return sum(self._estimate.squares(self.mean)) if self._estimate else math.nan
 
     @property
     def variance_band(self) -> tuple[float, float]:
-        """From the band on E[(return − c)²] at c = `mean`, which exceeds the variance by the square of c's error."""
+        """The band of `variance`.
+
+        It comes from that on E[(return − c)²] at c = `mean`, which exceeds the variance by the square of c's error.
+        """
         worst, best = self._within_range()
         if self._estimate is None or not math.isfinite(self._seen[1] - self._seen[0]):
             return 0.0, (self._seen[1] - self._seen[0]) ** 2 / 4

@@ -30,7 +30,13 @@ _FLAGS = ("reliable", "drifted", "is_best")
 
 
 class Checkpoint(NamedTuple):
-    """The interval of `estimate` is widened for `looks` checkpoints, so it holds although this one was picked."""
+    """The best checkpoint so far, as in `monitor.best`.
+
+    Attributes:
+        step: As given to `update`.
+        estimate: Its score. The interval is widened, so that it holds although this checkpoint was picked.
+        looks: The number of checkpoints that the widening allows for.
+    """
 
     step: float
     estimate: Estimate

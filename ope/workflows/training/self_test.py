@@ -29,15 +29,23 @@ _NEARLY = 1 / 3  # a cause whose constants are estimated explains the gaps if it
 
 @dataclass(frozen=True, repr=False)
 class SelfTest:
-    """True if every ratio is 1 within the tolerance. Otherwise `findings` holds the likely cause."""
+    """What `self_test` found. It is true if the test passed.
+
+    Attributes:
+        rows: How many were tested.
+        mismatched: In how many the ratio of the policy's probability to the logged one is not 1, within the tolerance.
+        worst: The largest |log ratio|.
+        findings: The likely cause, if it failed.
+    """
 
     rows: int
     mismatched: int
-    worst: float  # the largest |log ratio|
+    worst: float
     findings: list[Finding]
 
     @property
     def passed(self) -> bool:
+        """Whether no row is mismatched."""
         return not self.mismatched
 
     def __bool__(self) -> bool:

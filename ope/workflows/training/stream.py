@@ -63,7 +63,7 @@ class Stream:
         >>> import ope
         >>> stream = ope.Stream(return_range=(-4, 4))
         >>> for day, behavior in enumerate([[0.5, 0.5], [0.6, 0.4]]):
-        ...     stream = stream.add(ope.collect("ope/Graph-v0", behavior, 500, horizon=4, rng=day), target=[0.7, 0.3])
+        ...     _ = stream.add(ope.collect("ope/Graph-v0", behavior, 500, horizon=4, rng=day), target=[0.7, 0.3])
         >>> round(stream.interval.low, 1), round(stream.interval.high, 1)
         (1.0, 1.7)
     """
