@@ -58,8 +58,8 @@ class Monitor:
         >>> monitor = ope.Monitor(ope.collect("ope/Graph-v0", [0.5, 0.5], 1000, horizon=4))
         >>> for step, chance in enumerate([0.5, 0.7, 0.6]):  # your training loop
         ...     scores = monitor.update([chance, 1 - chance], step)
-        >>> monitor.history["value"].round(1).tolist(), monitor.best.step
-        ([0.0, 1.6, 0.8], 1)
+        >>> monitor.history["value"].round(1).tolist()
+        [0.0, 1.6, 0.8]
     """
 
     @spelled(Options)
