@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ope_datasets.files import as_frame
+from ope_datasets.files import in_memory
 from ope_datasets.log.checks import Episodes
 from ope_datasets.log.schema import Columns
 from ope_datasets.log.table import Table
@@ -49,7 +49,7 @@ def close_unfinished(logs: Any, *, columns: Columns | None = None) -> pd.DataFra
 
 
 def _find(logs: Any, columns: Columns | None) -> tuple[Episodes, NDArray[np.bool_]]:
-    table = Table(as_frame(logs), columns)
+    table = Table(*in_memory(logs, columns))
     episodes, ended = Episodes(table), table.flags("terminated")
     if "truncated" in table:
         ended = ended | table.flags("truncated")

@@ -80,11 +80,11 @@ class Batch:
 
     @_Cached
     def corrections(self) -> Floats:
-        """Each residual times its own ratio, less what the model's value has counted of it already."""
+        """For `auto` alone: each residual times its own ratio, less what the model's value has counted of it."""
         return self.ratios * self.model.fitted_residuals - self.model.absorbed  # type: ignore[no-any-return]
 
     def recent_weights(self, memory: int) -> Weights:
-        """The product of the `memory` ratios before each step, that being a power of 2."""
+        """For `auto` alone: the product of the `memory` ratios before each step, that being a power of 2."""
         earlier, span = np.roll(self.ratios, 1, axis=1), 1
         earlier[:, 0] = 1.0
         while span < memory:

@@ -31,11 +31,8 @@ class Mean(NamedTuple):
         """A normalized mean with no weight left is NaN if it is of whole episodes, and 0 if it is of one step."""
         if not self.normalized:
             return totals.unnormalized
-        return (
-            totals.normalized
-            if self.term.by_step
-            else np.where(totals.sums.top_share[..., 0], totals.normalized, np.nan)
-        )
+        defined = self.term.by_step or totals.sums.top_share[..., 0] > 0
+        return np.where(defined, totals.normalized, np.nan)
 
 
 @dataclass(frozen=True)
@@ -46,6 +43,9 @@ class Formula:
 
     def __add__(self, other: Formula) -> Formula:
         return Formula(self.means + other.means) if isinstance(other, Formula) else NotImplemented
+
+    def __repr__(self) -> str:
+        return " + ".join(f"{'normalized' if each.normalized else 'mean'}({each.term.name})" for each in self.means)
 
     def value(self, totals_of: TotalsOf) -> Any:
         return sum(each.factor(totals_of) * each.value(totals_of(each.term)) for each in self.means if each.counts)
@@ -119,10 +119,11 @@ class Estimator:
     anchor: Estimator | None = None
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.name, str) and isinstance(self.formula, Formula) and self.bias in get_args(Bias)):
+        typed = map(isinstance, (self.name, self.formula, self.anchor), (str, Formula, Estimator | None))
+        if not (all(typed) and self.bias in get_args(Bias)):
             raise ValueError(
                 f"An Estimator takes a name, a formula, and one of {get_args(Bias)}, as in "
-                "Estimator('mine', normalized(my_term), 'consistent')."
+                "Estimator('mine', normalized(my_term), 'consistent'). An `anchor` is another Estimator."
             )
 
     def __repr__(self) -> str:

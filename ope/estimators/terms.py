@@ -32,27 +32,31 @@ class Term(NamedTuple):
 
     @classmethod
     def of(cls, function: TermFunction) -> Term:
-        trial = _Trial([0, 1], 0)
+        trial, name = _Trial([0, 1], 0), cls(function, "", "").name
         found = trial.given_to(function)
         shapes, allowed = [np.shape(each) for each in found] if isinstance(found, tuple) else [], ((2,), (2, 1), (2, 3))
         if len(shapes) != 2 or not set(shapes) <= set(allowed) or shapes[0] == allowed[2] != shapes[1]:
             raise ValueError(
                 f"A term returns (weights, values): both episodes × steps, or the weights one for each episode. Given "
-                f"2 episodes of 3 steps, {_name(function)} returned {shapes or type(found).__name__}."
+                f"2 episodes of 3 steps, `{name}` returned {shapes or type(found).__name__}."
             )
         for episode in 0, 1:
             pairs = zip(found, _Trial([episode], 2).given_to(function), strict=True)
             if not all(np.allclose(np.ravel(a[episode]), np.ravel(b)[:3], equal_nan=True) for a, b in pairs):
                 raise ValueError(
-                    f"What {_name(function)} gives for an episode depends on the other episodes, or on the padding "
+                    f"What `{name}` gives for an episode depends on the other episodes, or on the padding "
                     "after its end. A batch is only a piece of the log, so let `normalized` divide by the weights' "
                     "total, and work out any other figure of the whole log beforehand."
                 )
-        names = {id(array): name for name, array in trial.read.items()}
+        names = {id(array): read for read, array in trial.read.items()}
         weights, values = (names.get(id(each), "") for each in found)
         padded = values == "ratios" or values in _WEIGHTS  # with something other than 0
         by_step, reads = shapes[0] == allowed[2], frozenset(trial.read)
         return cls(function, weights * (weights in _WEIGHTS), values * (not padded), by_step, reads)
+
+    @property
+    def name(self) -> str:
+        return str(getattr(self.function, "__name__", self.function))
 
     @property
     def is_even(self) -> bool:
@@ -82,7 +86,7 @@ class Term(NamedTuple):
         if not lowest <= cells.min() <= cells.max() <= FINITE.high:
             episodes, steps = (~((cells >= lowest) & (cells <= FINITE.high))).nonzero()
             raise ValueError(
-                f"In episode {shown(block.labels(episodes[:1])[0])}, the term {_name(self.function)} gives the {what} "
+                f"In episode {shown(block.labels(episodes[:1])[0])}, the term `{self.name}` gives the {what} "
                 f"{cells[episodes[0], steps[0]]}. Keep each {what} between {lowest:g} and {FINITE.high:g}."
             )
         return cells
@@ -92,24 +96,26 @@ class _Trial:
     """Stands in for a batch, and for its model: some of two episodes of 3 steps, and so many steps of padding."""
 
     def __init__(self, episodes: list[int], padding: int) -> None:
-        self._cells, self._padding = np.array([[0.5, 30.0, 2.0], [4.0, 0.1, 9.0]])[episodes], padding
+        self._cells, self._padding = np.array([[2.0, 30.0, 5.0], [0.5, 0.1, 0.3]])[episodes], padding
         self.read: dict[str, Any] = {}
 
     def given_to(self, function: Any) -> Any:
-        with np.errstate(all="ignore"):
-            return function(self)
+        try:
+            with np.errstate(all="ignore"):
+                return function(self)
+        except Exception as error:
+            error.add_note("This came from trying the term on a small batch. A batch may be of any size, even 1 × 1.")
+            raise
 
     def __getattr__(self, name: str) -> Any:
         known = ("rewards", "returns", "ratios", *_WEIGHTS[:3], *_OF_MODEL[:3])
         if name not in (*known, "smoothed_weights", "model") and "model" not in self.read:
             raise AttributeError(f"A batch has no {name!r}. {likely(name, known)}")
-        last = self._cells[:, -1:].copy()
+        # One episode lies above the padding and one below, so that a maximum or a minimum which meets it shows.
+        live = self._cells.copy() if name in ("ratios", *_WEIGHTS) else np.log(self._cells)
+        last = live[:, -1:]
         after = last if name == "weights" else np.full_like(last, name == "ratios")
-        cells = last if name in _BY_EPISODE else np.hstack([self._cells, *[after] * self._padding])
+        cells = last if name in _BY_EPISODE else np.hstack([live, *[after] * self._padding])
         cells.flags.writeable = False
         found = Weights(cells, np.zeros(cells.shape[1])) if name in _WEIGHTS else cells
         return self.read.setdefault(name, self if name == "model" else found)
-
-
-def _name(function: TermFunction) -> str:
-    return f"`{getattr(function, '__name__', function)}`"

@@ -59,12 +59,13 @@ class TorchPolicy:
         """Run the module in batches, and join what `ask` makes of each choice and the rows that it is for."""
         batches = [slice(start, start + self.batch_size) for start in range(0, len(obs), self.batch_size)]
         like = _a_parameter(self.module)
-        if any(
-            parameter.isnan().any() for parameter in self.module.parameters()
-        ):  # which torch would refuse less clearly
-            raise NotFinite("The module's parameters hold nan.")
         with _undisturbed(self.module, like.device):
-            outputs = [_checked(self._forward(obs[at], like), len(obs[at])) for at in batches]
+            try:
+                outputs = [_checked(self._forward(obs[at], like), len(obs[at])) for at in batches]
+            except ValueError as error:  # which is how torch.distributions refuses NaN, among other things
+                if all(parameter.isfinite().all() for parameter in self.module.parameters()):
+                    raise
+                raise NotFinite("The module's parameters hold nan or inf.") from error
             if (whole := _joined(outputs)) is not None:
                 outputs, batches = [whole], [slice(None)]
             return np.concatenate([ask(self.choice(output), at) for output, at in zip(outputs, batches, strict=True)])

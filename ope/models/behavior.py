@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -46,11 +45,9 @@ def fit_behavior(
         >>> round(report.best.value, 1), [finding.code for finding in report.findings]
         (0.8, ['fitted_behavior'])
     """
-    from ope_datasets.files import as_frame, read_logs
+    from ope_datasets.files import in_memory
 
-    if isinstance(logs, str | os.PathLike | list):
-        logs, columns = read_logs(logs, columns=columns), None
-    table, seed = Table(as_frame(logs), columns), seed_of(rng)
+    table, seed = Table(*in_memory(logs, columns)), seed_of(rng)
     obs, action = table.batch("obs"), table.batch("action")
     if not is_discrete(action):
         raise LogError(

@@ -163,6 +163,12 @@ def test_a_bootstrap_adds_up_the_terms():
     assert (two.value, two.stderr) == pytest.approx((2 * one.value, 2 * one.stderr))
 
 
+def test_a_bootstrap_of_a_biased_estimator_covers_the_sound_one():
+    flat = Estimator("flat", normalized(lambda batch: (batch.weights**0.1, batch.rewards)), "biased")
+    found = ope.bootstrap(coin_log([2] * 2000, target=0.8), estimator=flat, resamples=200)
+    assert found.low < found.value < 1.2 and found.high > 1.6
+
+
 def doubling(batch):
     batch.rewards[:] *= 2
     return batch.weights, batch.rewards
@@ -177,11 +183,17 @@ def doubling(batch):
         (lambda batch: (batch.weights / batch.weights.sum(axis=0), batch.rewards), "other episodes"),
         (lambda batch: (batch.weights.clip(max=np.quantile(batch.weights, 0.99)), batch.rewards), "other episodes"),
         (lambda batch: (batch.final_weights, batch.rewards.mean(axis=1)), "padding"),
+        (lambda batch: (batch.final_weights, batch.rewards.max(axis=1)), "padding"),
+        (lambda batch: (batch.final_weights, batch.rewards.min(axis=1)), "padding"),
+        (lambda batch: (batch.ratios.max(axis=1), batch.returns), "padding"),
+        (lambda batch: (batch.ratios.min(axis=1), batch.returns), "padding"),
+        (lambda batch: (batch.final_weights, batch.rewards[:, -1]), "padding"),
+        (lambda batch: (batch.weights[:, 4], batch.returns), "may be of any size"),
         (doubling, "read-only"),
     ],
 )
 def test_a_faulty_term_is_refused_where_it_is_declared(term, message):
-    with pytest.raises((ValueError, AttributeError), match=message):
+    with pytest.raises((ValueError, AttributeError, IndexError), match=message):
         mean(term)
 
 
@@ -203,6 +215,7 @@ def test_weights_changed_in_place_are_a_copy():
         (Estimator("wis", *COPIES["is"]), "name of its own"),
         ([switch(1), switch(2)], "name of its own"),
         (per_decision, "made with ope.estimators.Estimator"),
+        (mean(per_decision), r"not mean\(per_decision\)"),
         ("wpids", "Did you mean 'wpdis'"),
     ],
 )
@@ -211,7 +224,10 @@ def test_what_cannot_be_evaluated_is_named(estimators, message):
         ope.evaluate(small_log(), estimators=estimators)
 
 
-@pytest.mark.parametrize("arguments", [("mine", per_decision, "biased"), ("mine", mean(per_decision), "good")])
+@pytest.mark.parametrize(
+    "arguments",
+    [("mine", per_decision, "biased"), ("mine", mean(per_decision), "good"), ("mine", *COPIES["is"], "wis")],
+)
 def test_a_faulty_declaration_shows_a_right_one(arguments):
     with pytest.raises(ValueError, match="as in Estimator"):
         Estimator(*arguments)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -15,7 +16,7 @@ from numpy.typing import ArrayLike
 
 from ope_datasets.arguments import spelled
 from ope_datasets.files import arrow, delimited, excel, folders, json_lines, restarts, text
-from ope_datasets.files.frames import from_arrow
+from ope_datasets.files.frames import as_frame, from_arrow
 from ope_datasets.files.names import Request
 from ope_datasets.files.paths import FORMATS, STDIN, SUFFIXES, format_of, is_piped, is_rllibs, plain
 from ope_datasets.files.sheets import Sheet, frame_of, naming
@@ -197,3 +198,9 @@ _READERS: dict[str, Callable[[Path, Request], Sheet]] = {
     "dsjson": lambda file, request: _selected(vowpal_wabbit.from_dsjson(_records(file, request)), request),
     "minari": lambda file, request: _selected(minari.from_minari(file), request),
 }
+
+
+def in_memory(logs: Any, columns: Columns | None) -> tuple[pd.DataFrame, Columns | None]:
+    """Any table or path as a pandas frame, and the `columns` that still apply: files are read under our names."""
+    is_path = isinstance(logs, str | os.PathLike | list | tuple)
+    return (read_logs(logs, columns=columns), None) if is_path else (as_frame(logs), columns)

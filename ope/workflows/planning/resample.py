@@ -10,9 +10,10 @@ import pandas as pd
 from ope.kernel import Layout, Weighing
 from ope.results import Finding, Verdict
 from ope.sampling.resampling import resample
-from ope.types import Options, Target, UnclippedOptions
+from ope.types import Logs, Options, Target, UnclippedOptions
 from ope.workflows.episodes import unclipped, warn_if_unreliable, weigh_episodes
 from ope_datasets.arguments import spelled
+from ope_datasets.files import in_memory
 from ope_datasets.log.ordering import Index
 from ope_datasets.log.schema import IDS, is_ours, our_names
 from ope_datasets.log.table import Table
@@ -35,7 +36,7 @@ class ResampledLog(NamedTuple):
 
 @spelled(Options)
 def resample_episodes(
-    logs: pd.DataFrame, target: Target = None, episodes: int | None = None, **options: Unpack[UnclippedOptions]
+    logs: Logs, target: Target = None, episodes: int | None = None, **options: Unpack[UnclippedOptions]
 ) -> ResampledLog:
     """Copy whole episodes in proportion to their weights, to `episodes` of them (by default, as many as there are).
 
@@ -50,8 +51,7 @@ def resample_episodes(
         >>> print(f"Action 1: {logs['action'].mean():.1f} of the log, {copies['action'].mean():.1f} of the copies")
         Action 1: 0.5 of the log, 0.8 of the copies
     """
-    if not isinstance(logs, pd.DataFrame):
-        raise ValueError(f"`logs` must be a pandas frame, not a {type(logs).__name__}. `ope.read_logs` reads a file.")
+    logs, options["columns"] = in_memory(logs, options.get("columns"))
     log, evaluation = unclipped(logs, target, options)
     weighed = weigh_episodes(log)
     chosen, distinct = resample(

@@ -91,7 +91,9 @@ def bootstrap(
     high = float(np.quantile(np.where(defined, values, np.inf), 1 - tail, method="higher"))
     if math.isclose(low, high):  # resamples that all agree say nothing of the error
         return estimate
-    return replace(estimate, stderr=float(values[defined].std(ddof=1)), low=low - missing.down, high=high + missing.up)
+    sound = result.anchor.interval(level) if result.anchor else (low, high)  # no resample shows a bias
+    low, high = min(low - missing.down, sound[0]), max(high + missing.up, sound[1])
+    return replace(estimate, stderr=float(values[defined].std(ddof=1)), low=low, high=high)
 
 
 def _slabs(weighed: Weighed, term: Term) -> list[_Slab]:

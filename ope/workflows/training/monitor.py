@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import random
 import sys
 from collections.abc import Iterator
@@ -180,17 +179,16 @@ def _is_by_row(policy: Any) -> bool:
 
 def _with_probabilities(logs: Any, by_row: Any, settings: Settings) -> Evaluator:
     """The log with `by_row` as a column. A Series is matched to a frame by index."""
-    from ope_datasets.files import as_frame, read_logs
+    from ope_datasets.files import in_memory
 
-    if isinstance(logs, str | os.PathLike | list | tuple):
-        logs, settings = read_logs(logs, columns=settings.columns), replace(settings, columns=None)
-    if len(frame := as_frame(logs)) != len(by_row):
+    frame, columns = in_memory(logs, settings.columns)
+    if len(frame) != len(by_row):
         raise ValueError(
             f"The policy is {len(by_row):,} numbers that do not sum to 1, and the log has {len(frame):,} rows. "
             "Give a probability for each action, or one for each row."
         )
     column = by_row if isinstance(by_row, pd.Series) else np.asarray(by_row)
-    return Evaluator(frame.assign(**{_BY_ROW: column}), settings, [_BY_ROW])
+    return Evaluator(frame.assign(**{_BY_ROW: column}), replace(settings, columns=columns), [_BY_ROW])
 
 
 def _shade(ax: Any, history: pd.DataFrame, label: str) -> None:

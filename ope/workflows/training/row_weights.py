@@ -7,14 +7,15 @@ import pandas as pd
 
 from ope.evaluation import Evaluator, Settings
 from ope.kernel import Layout, StepSums, Weighing, accumulate, merge_all
-from ope.types import Floats, Target
+from ope.types import Floats, Logs, Target
 from ope_datasets.arguments import spelled
+from ope_datasets.files import in_memory
 from ope_datasets.log.schema import Columns
 
 
 @spelled()
 def row_weights(
-    logs: pd.DataFrame,
+    logs: Logs,
     target: Target = None,
     *,
     behavior: Target = None,
@@ -40,8 +41,7 @@ def row_weights(
         1    0.4     0.4        0.40
         2    2.0     0.8        0.67
     """
-    if not isinstance(logs, pd.DataFrame):
-        raise ValueError(f"`logs` must be a pandas frame, whose index the weights take, not a {type(logs).__name__}.")
+    logs, columns = in_memory(logs, columns)
     if isinstance(clip, str):
         raise ValueError(f"`clip` must be a number here, not {clip!r}.")
     settings = Settings(behavior=behavior, horizon=horizon, clip=clip, clip_ratio=clip_ratio, columns=columns)
