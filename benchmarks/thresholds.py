@@ -10,15 +10,17 @@ from pathlib import Path
 
 import numpy as np
 from scipy import stats
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures
 from sklearn.tree import DecisionTreeRegressor
 from worlds import World, bent, echo, lasting, tail, toy, walk
 
 import ope
 from ope import sampling, thresholds
 
-ENDS = {"CLEARLY": (2.5, 5.0), "MEMORIES": ((1, 4), (4, 16)), "LAGS": ((1, 2, 8), (2, 8, 32))}
-SHARES = {"UNTIED_TAIL", "WIS_STEADIER", "WDR_STEADIER"}  # those that doubling would take past 1
+ENDS = {"CLEARLY": (2.5, 5.0), "IN_FULL": (1.25, 2.0), "MEMORIES": ((1, 4), (4, 16)), "LAGS": ((1, 2, 8), (2, 8, 32))}
+SHARES = {"UNTIED_TAIL", "WIS_STEADIER", "WDR_STEADIER", "MOST_IN_PRIOR"}  # those that doubling would take past 1
 
 # ---- What is asked of one log
 
@@ -143,7 +145,7 @@ def studies():
     exploding = partial(toy, "Graph", policies=FAR, table=False, horizon=8, slip=0.25)
     lacking = [echo(300, steps, 0.6, lost=lost) for steps, lost in [(1, 0.06), (4, 0.03), (4, 0.1)]]
     mixed = [*weights, exploding(300), *lacking, *(echo(episodes, skew=1) for episodes in (8, 15, 30, 60))]
-    yield "SUSPECTED FEWEST_DEGREES", best, 100, ["width", "worst coverage", *RELIABLE], mixed
+    yield "SUSPECTED IN_FULL FEWEST_DEGREES", best, 100, ["width", "worst coverage", *RELIABLE], mixed
     yield "ENOUGH_ESS UNLUCKY_COUNTS", best, 100, RELIABLE, mixed
     yield "SOME_ESS MOST_MISSING", best, 100, USABLE, mixed
 
@@ -162,7 +164,9 @@ def studies():
     rounded = [even(steps, off=0.333 * 3) for steps in (4, 8, 16)], [even(lost=0.015), even(lost=0.03), even(off=0.97)]
     yield "ROUNDED_MASS", evaluated("missing_mass", "excess_mass"), 20, TEST, *rounded
     light, heavy = ([tail(2000, shape, grain) for grain in (0.001, 0.02, 0.5)] for shape in (0.45, 0.85))
-    yield "UNTIED_TAIL UNEVEN_ESS", evaluated("heavy_tail"), 60, TEST, light + weights, heavy
+    yield "UNTIED_TAIL UNEVEN_ESS FEWEST_LEVELS", evaluated("heavy_tail"), 60, TEST, light + weights, heavy
+    small = [echo(30, 4, 0.6), echo(30, 4, 0.7)], [echo(30, 4, 0.8), echo(30, 8, 0.8)]
+    yield "USABLE_SHARE", evaluated("weight_explosion"), 100, TEST, *small
     discounted = [tail(2000, 0.85, 0.001, gamma) for gamma in (0.2, 0.4, 0.8)]
     yield "TAIL_DISCOUNT:pdis", evaluated(name="pdis"), 100, RELIABLE, discounted
     quiet = [toy("Graph", 300, horizon=4), toy("Graph", 300), toy("Gridworld", 300), toy("Gridworld", 30)]
@@ -172,6 +176,8 @@ def studies():
     thin = [toy("Gridworld", 40, slip=0.1), toy("FrozenLake-v1", 40), toy("Graph", 40, FAR, noise=1)]
     thin += [toy("Graph", 40, FAR, slip=0.02), toy("Gridworld", 40, noise=0.01)]
     yield "LEAST_PRIOR:dm MOST_PRIOR:dm LEAST_UNEXPLAINED:dm", dm, 40, ACCURACY, thin
+    scarce = [toy("Gridworld", 10, noise=0.1), echo(10, 1, 0.8, noise=0.2, table=True)]
+    yield "MOST_IN_SLOPE:dm MOST_IN_PRIOR:dm", dm, 60, ACCURACY, scarce
     gaps = thin + [echo(300, 4, 0.7, lost=lost, table=True) for lost in (0.007, 0.015, 0.04, 0.08)]
     notable = evaluated("unlogged_actions", "outlasts_log", name="dm")
     yield "NOTABLE_SHARE:dm", notable, 30, ["flagged if near", "flagged if off"], gaps
@@ -190,6 +196,9 @@ def studies():
     control = toy("LinearQuadratic", 50)._replace(options={"model": "auto"})
     yield "RIDGE MOST_FEATURES MOST_EDGES OWN_FEATURES CURVED_SHARE", best, 15, ["error", "width"], [*walks, control]
     yield "ACTION_DRAWS", best, 50, ["error", "width"], [control]
+    curved = make_pipeline(PolynomialFeatures(3), Ridge(0.01))
+    wild = [walk(episodes, 4, model=curved) for episodes in (15, 25, 40)]
+    yield "DIVERGED", best, 30, ACCURACY, wild
     trees = [walk(episodes, 4, model=DecisionTreeRegressor(min_samples_leaf=20)) for episodes in (500, 1200)]
     yield "ROWS_A_FIT", best, 15, ["error", "width"], trees
 

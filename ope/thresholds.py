@@ -1,7 +1,8 @@
-"""Every threshold that can change a result, with its source.
+"""The thresholds that can change a result, each with its source.
 
 A source is a paper, or "Sweep": a choice of ours, which `benchmarks/thresholds.py` holds against half and twice its
-value. Guards against rounding and overflow, and limits that only spare time or memory, stay beside their code.
+value. Guards against rounding and overflow, limits of time and memory, and the grids, priors and features that define a
+method stay beside their code.
 """
 
 # ---- Evidence, in standard errors
@@ -10,8 +11,8 @@ MARGIN = 1.96
 """The sampling margin that a verdict weighs the unseen against: the normal law's 97.5% point."""
 AGREEING = 2.0
 """Within this two estimates agree, so that one may steady the other. Sweep."""
-SUSPECTED = 2.5
-"""From here a shortfall of weight widens an interval, and at 1.5 times this it counts in full. Sweep."""
+SUSPECTED, IN_FULL = 2.5, 1.5
+"""From the first a shortfall of weight widens an interval, and at so many times that it counts in full. Sweep."""
 CLEARLY = 3.5
 """From here a test gives a finding, or overrules a model that seems right. Sweep."""
 
@@ -36,6 +37,12 @@ RULE_OF_THREE = 3.0
 """An event unseen in n draws may have probability 3 / n (Hanley and Lippman-Hand, 1983)."""
 HEAVY_TAIL = 0.7
 """The Pareto shape beyond which no practical sample settles (Vehtari, Simpson, Gelman, Yao and Gabry, 2024)."""
+SHORTEST_TAIL = 5
+"""The fewest weights to which a tail is fitted, as in the `loo` package (Vehtari, Gelman and Gabry, 2017)."""
+FEWEST_LEVELS = 4
+"""The distinct values that a tail of tied weights needs, for its rough shape to be estimated. Sweep."""
+USABLE_SHARE = 0.5
+"""In a log too small for ENOUGH_ESS, the weights have exploded once the ESS is under this share of it. Sweep."""
 UNTIED_TAIL = 0.75
 """The share of a tail's weights that must be distinct for a continuous law to be fitted to it. Sweep."""
 UNEVEN_ESS = 0.02
@@ -77,6 +84,8 @@ TIED_LONGEST, TIED_SHARE = 2, 0.05
 
 LEAST_PRIOR, MOST_PRIOR = 0.1, 50.0
 """What a prior is worth, in rows: the first keeps each leverage below 1, the second lets the data prevail. Sweep."""
+MOST_IN_SLOPE, MOST_IN_PRIOR = 0.5, 0.9
+"""Caps on a row's leverage in the rewards' slope, and on a whole cell's in its own prior. Sweep."""
 LEAST_UNEXPLAINED = 0.05
 """The floor on 1 − leverage, in a leave-one-out residual. Sweep."""
 NOTABLE_SHARE = 0.01
@@ -100,6 +109,8 @@ OWN_FEATURES = 0.3
 """Of a discrete action's features. The rest are shared, so that a rare action borrows from the others. Sweep."""
 CURVED_SHARE = 0.1
 """Products of inputs become features if they explain this share of the reward's variance. Sweep."""
+DIVERGED = 1.0
+"""A fit has diverged if its value is so many times the range of the returns from the middle of that range. Sweep."""
 ACTION_DRAWS = 8
 """Of a continuous target's action in each state. Sweep."""
 
@@ -119,7 +130,7 @@ WELL_SEEN = 100
 CAPPED = 100
 """The heaviest episodes, which count alike when the weights' second moment is projected. Sweep."""
 PLANNED_TAIL = 0.3
-"""The heaviest tail shape that a plan assumes, as a product's tail grows lighter further out. Sweep."""
+"""The heaviest tail shape that a plan reads from the ten heaviest: a product's grows lighter further out. Sweep."""
 
 # ---- Sampling
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ope.thresholds import HEAVY_TAIL, UNTIED_TAIL
+from ope.thresholds import FEWEST_LEVELS, HEAVY_TAIL, SHORTEST_TAIL, UNTIED_TAIL
 from ope.types import Floats
 
 
@@ -28,7 +28,11 @@ def fit_tail(largest: Floats) -> tuple[float, float]:
     excess = largest[1:] - largest[0]
     size = len(excess)
     distinct = np.count_nonzero(largest[1:] - largest[:-1] > 1e-7 * largest[1:])
-    if size < 5 or distinct < UNTIED_TAIL * size or not (quartile := excess[int(size / 4 + 0.5) - 1]) > 1e-300:
+    if (
+        size < SHORTEST_TAIL
+        or distinct < UNTIED_TAIL * size
+        or not (quartile := excess[int(size / 4 + 0.5) - 1]) > 1e-300
+    ):
         return math.nan, math.nan
     points = 30 + int(math.sqrt(size))
     grid = 1 / excess[-1] + (1 - np.sqrt(points / np.arange(0.5, points))) / (3 * quartile)
@@ -41,13 +45,13 @@ def fit_tail(largest: Floats) -> tuple[float, float]:
 
 
 def lattice_shape(largest: Floats) -> float:
-    """Hill's (1975) estimate of k from ascending log-weights that take few values; NaN for under four.
+    """Hill's (1975) estimate of k from ascending log-weights that take few values; NaN for too few.
 
     It is the mean excess over a threshold. Counting the ties at the threshold makes it too low, and leaving them out
     too high, so it takes the mean of the two. The lowest value is passed over, as only some of its ties are here.
     """
     whole = largest[largest > largest[0] + 1e-7]
-    if np.count_nonzero(whole[1:] - whole[:-1] > 1e-7) < 3:
+    if 1 + np.count_nonzero(whole[1:] - whole[:-1] > 1e-7) < FEWEST_LEVELS:
         return math.nan
     excess = whole - whole[0]
     return float(excess.mean() + excess[excess > 1e-7].mean()) / 2

@@ -6,7 +6,7 @@ import numpy as np
 
 from ope.intervals.unseen import Unseen
 from ope.kernel import LOGGED, Key, Statistics, dot, extended, reciprocal
-from ope.thresholds import CLEARLY, ROUNDED_MASS, RULE_OF_THREE, SUSPECTED
+from ope.thresholds import CLEARLY, IN_FULL, ROUNDED_MASS, RULE_OF_THREE, SUSPECTED
 from ope.types import Floats
 
 
@@ -27,9 +27,9 @@ class Profile:
         if stats.by_cluster and variance[-1] > 1e-15:
             variance *= max(stats.by_cluster[key][1] / variance[-1], 1.0)
         self.relative_error = np.sqrt(variance)
-        # A shortfall comes to count by degrees, in full at 1.5 × SUSPECTED, so a false alarm costs little.
+        # A shortfall comes to count by degrees, so a false alarm costs little.
         lacking = 1 - self.mean_weight
-        ramp = 3 * (lacking - SUSPECTED * self.mean_weight * self.relative_error)
+        ramp = IN_FULL / (IN_FULL - 1) * (lacking - SUSPECTED * self.mean_weight * self.relative_error)
         self.shortfall = np.where((ramp > 1e-9) & (not altered), np.minimum(ramp, lacking), 0.0)
         missing = self.shortfall
         if unsupported is not None:

@@ -15,7 +15,7 @@ from ope.diagnostics.pareto import fit_tail, lattice_shape
 from ope.diagnostics.profile import Profile
 from ope.display import Column
 from ope.kernel import LOGGED, Block, ByStep, Key, Statistics, Weights, Workings
-from ope.thresholds import ENOUGH_ESS
+from ope.thresholds import ENOUGH_ESS, USABLE_SHARE
 from ope.types import Floats
 
 
@@ -104,7 +104,7 @@ def diagnose(stats: Statistics, key: Key, profile: Profile) -> Diagnostics:
     largest, heaviest, moments, counts = stats.notes[key, diagnose]
     log_total = stats.totals[key].sums.log_total[-1]
     tail, unsupported = largest.ascending(), unsupported_by_step(stats, key)
-    too_few = profile.ess < min(ENOUGH_ESS, profile.logged_ess / 2) * (1 - 1e-9)
+    too_few = profile.ess < min(ENOUGH_ESS, USABLE_SHARE * profile.logged_ess) * (1 - 1e-9)
     return Diagnostics(
         episodes=stats.facts.episodes,
         rows=stats.facts.rows,

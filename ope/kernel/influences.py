@@ -22,7 +22,7 @@ from ope.kernel.sums import StepSums
 from ope.kernel.weights import Weights
 from ope.types import Floats
 
-_LEAST_LEFT = 1e-3  # the share of the weight that is taken to remain when the heaviest episode is left out
+LEAST_LEFT = 1e-3  # the share of the weight taken to remain when the heaviest is left out, lest we divide by 0
 
 Weighted = tuple[Weights, Floats]
 """A term's weights and discounted values in one block: episodes × steps, or episodes × 1 for whole episodes."""
@@ -37,7 +37,7 @@ class Totals:
     def __init__(self, sums: StepSums, log_episodes: Floats | float, shortest: int = 1) -> None:
         self.sums, self._log_episodes, self._shortest = sums, log_episodes, shortest
         self.normalized: Any = sums.mean.sum(axis=-1)
-        self._lopsided = sums.top_share.max() > 1 - _LEAST_LEFT
+        self._lopsided = sums.top_share.max() > 1 - LEAST_LEFT
 
     @cached_property
     def unnormalized(self) -> Any:
@@ -61,7 +61,7 @@ class Totals:
         w = w[:1] if weights.are_equal else w
         odds = total - w
         if self._lopsided:
-            np.maximum(odds, _LEAST_LEFT * total, out=odds)
+            np.maximum(odds, LEAST_LEFT * total, out=odds)
         np.divide(w, odds, out=odds)
         deviations = values - self.sums.mean[:steps]
         if len(self.sums.mean) <= self._shortest:
@@ -78,7 +78,7 @@ class Totals:
         earned = row_dots(weights.scaled * values, np.exp(weights.log_peak)[None])
         earned -= count * self.unnormalized
         episodes = np.exp(self._log_episodes)
-        earned *= 1 / np.maximum(episodes - count, _LEAST_LEFT * episodes)
+        earned *= 1 / np.maximum(episodes - count, LEAST_LEFT * episodes)
         return earned
 
     @cached_property

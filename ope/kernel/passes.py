@@ -12,7 +12,7 @@ import numpy as np
 from ope.kernel.arrays import dot
 from ope.kernel.blocks import Block, Layout
 from ope.kernel.facts import Facts
-from ope.kernel.influences import Totals, Weighted
+from ope.kernel.influences import LEAST_LEFT, Totals, Weighted
 from ope.kernel.merging import Source, merge_all
 from ope.kernel.sums import Extremes, StepSums
 from ope.types import Floats
@@ -167,7 +167,7 @@ class Statistics:
         # Leaving out a whole cluster takes away its share of the log, where each influence allowed for one episode's.
         logged = shares(LOGGED)
         sizes = np.bincount(clusters, logged)
-        leverage = (1 - logged) / np.maximum(1 - sizes, 1e-3)[clusters]
+        leverage = (1 - logged) / np.maximum(1 - sizes, LEAST_LEFT)[clusters]
         influences = np.concatenate([influences for _, _, influences in found], axis=1) * leverage
         held = {key: np.bincount(clusters, shares(key)) for key in self._profiled}
         squares = {key: np.square([share, share - sizes]).sum(axis=1) for key, share in held.items()}

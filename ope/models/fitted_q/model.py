@@ -16,7 +16,7 @@ from ope.models.fitted_q.regression import with_features, with_regressor
 from ope.models.fitted_q.transitions import Transitions
 from ope.models.values import ValueModel, Values
 from ope.results import Finding
-from ope.thresholds import FOLDS, MARGIN
+from ope.thresholds import DIVERGED, FOLDS, MARGIN
 
 
 class FittedQ(ValueModel):
@@ -42,7 +42,7 @@ class FittedQ(ValueModel):
         self.fit_error = float(fit.values.std()) * math.sqrt(FOLDS - 1) * student_quantile(0.95, FOLDS - 1) / MARGIN
         reach = (gamma ** np.arange(horizon)).sum()
         low, high = min(log.reward.low, 0) * reach, max(log.reward.high, 0) * reach
-        diverged = not (np.abs(fit.values - (low + high) / 2) <= high - low).all()
+        diverged = not (np.abs(fit.values - (low + high) / 2) <= DIVERGED * (high - low)).all()
         residuals = data.reward + gamma * data.continues * fit.v[data.following(np.arange(len(fit.v)))] - fit.q
         message = (
             f"Fitted Q evaluation {'diverged' if diverged else 'stayed in range'} over {horizon:,} steps back: "

@@ -15,7 +15,7 @@ from ope.thresholds import FOLDS, RIDGE, ROWS_A_FIT
 from ope.types import Floats
 from ope_datasets.log.ordering import Index
 
-_MOST_ROWS = 40_000  # of each fold, in the fit on our features: beyond this their bias outweighs their noise
+_MOST_ROWS = 40_000  # of each fold, in the fit on our features: a limit of time
 
 
 class Fit(NamedTuple):

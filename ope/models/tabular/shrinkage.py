@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ope.kernel import reciprocal
-from ope.thresholds import LEAST_PRIOR, MOST_PRIOR
+from ope.thresholds import LEAST_PRIOR, MOST_IN_PRIOR, MOST_IN_SLOPE, MOST_PRIOR
 from ope.types import Floats
 
 
@@ -102,7 +102,9 @@ class Rewards:
 
         left = squares - float((prior * (2 * sums - count * prior)).sum())
         pool = Pool((sums - count * prior).reshape(-1, 1), count, left, target)
-        in_prior = (1 + k * (1 / rows + np.minimum(kept * x * x / xx, 0.5))) / (taken + k)
+        in_prior = (1 + k * (1 / rows + np.minimum(kept * x * x / xx, MOST_IN_SLOPE))) / (taken + k)
         self.table: Floats = mean + prior + pool.means(np.ones((1, 1)))[0][..., 0]
-        self.leverage = pool.leverage + (1 - count * pool.leverage) * np.minimum(in_prior, 0.9 * reciprocal(count))
+        self.leverage = pool.leverage + (1 - count * pool.leverage) * np.minimum(
+            in_prior, MOST_IN_PRIOR * reciprocal(count)
+        )
         self.pull = pool.pull
