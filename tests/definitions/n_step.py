@@ -31,7 +31,7 @@ def lepski(weighted, foot, base, residuals, wdr, trusted):
         weights = earlier_ratios(weighted, count)
         correction = normalized(log, f"stage {count}", weights, residuals)
         stages.append((base.paired() + correction, weights, correction.falls[f"stage {count}"]))
-    last = top if best.verdict == "reliable" else wdr
+    last = top if best.verdict == "reliable" and weighted.alive[-1] else wdr
     stages.append((last.statistic, weighted.w, wdr.statistic.falls["wdr"]))
 
     blend, tau, moves = foot, 3.5 if trusted else 0.7, []

@@ -16,9 +16,12 @@ from definitions.weighted import Weighted, first_value, residuals, unsupported_b
 
 
 class Report(dict):
-    """Estimates by name. `moves` is how far `auto` went at each stage, then in steadying."""
+    """Estimates by name. `moves` is how far `auto` went at each stage, then in steadying.
 
-    moves = ()
+    Only the unclipped weights test a model, so a clipped report reads the tests off its `unclipped` one.
+    """
+
+    moves, unclipped = (), None
 
 
 def defined(logs, estimates=None, *, gamma=1.0, horizon=None, clip=None, clip_ratio=None, reward_range=None, both=None):
@@ -27,15 +30,16 @@ def defined(logs, estimates=None, *, gamma=1.0, horizon=None, clip=None, clip_ra
     unsupported = unsupported_by_step(log, *both) if both else 0.0
     weigh = partial(Weighted, log, reward_range=reward_range, unsupported=unsupported)
 
-    def read(weighted):
+    def read(weighted, unclipped=None):
         report = Report(weighted.estimates())
+        report.unclipped = unclipped
         if estimates:
             estimates(weighted, report)
         return report
 
     report = read(weigh())
     if clip or clip_ratio:
-        clipped = read(weigh(automatic_cap(log) if clip == "auto" else clip, clip_ratio))
+        clipped = read(weigh(automatic_cap(log) if clip == "auto" else clip, clip_ratio), report)
         report.update({name: traded(each, report[name]) for name, each in clipped.items() if name != "dm"})
         report.moves = clipped.moves
 
@@ -56,12 +60,13 @@ def with_own_model(weighted, report):
     log, best = weighted.log, report["best"]
     q, v = log.dense(log.rows.q_value), log.dense(log.rows.state_value)
     report |= weighted.doubly_robust(q, v)
-    gap = report["dr"].statistic - report["pdis"].statistic
+    tested = report.unclipped or report
+    gap = tested["dr"].statistic - tested["pdis"].statistic
     inconsistent = fires(abs(gap.value) / gap.stderr)
     report["dm"] = first_value(log, v).but(covers=best if inconsistent else report["wdr"], given="doubtful")
     if inconsistent:
         report |= {name: report[name].at_best("doubtful") for name in ("dr", "wdr")}
-    steadier = not inconsistent and report["wdr"].stderr < best.stderr
+    steadier = not inconsistent and report["wdr"].stderr < best.stderr and weighted.alive[-1]
     report["best"] = report["auto"] = report["wdr"] if steadier else best
 
 
@@ -80,7 +85,8 @@ def with_table(target, rng=0):
             pdis = report["pdis"].statistic
             report.moves.append(n_step.steadying(auto.statistic, pdis))
             auto = auto.but(statistic=auto.statistic + report.moves[-1] * (pdis - auto.statistic))
-        ceiling = "reliable" if trusted and not n_step.disagree(mdr, wdr) else "unreliable"
+        tested = report.unclipped or {"mdr": mdr, "wdr": wdr}
+        ceiling = "reliable" if trusted and not n_step.disagree(tested["mdr"], tested["wdr"]) else "unreliable"
         report |= {"dm": model.dm().at_best(ceiling), "mdr": mdr.at_best(ceiling), "auto": auto, "best": auto}
 
     return estimates

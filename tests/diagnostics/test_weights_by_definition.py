@@ -7,7 +7,7 @@ from definitions.episodes import Episodes
 from definitions.reports import close, message
 from definitions.weighted import Weighted, unsupported_by_step
 from definitions.worlds import FAR, NARROW, SHAPES, TARGET, walk
-from logs import codes
+from logs import codes, with_lengths
 
 import ope
 
@@ -85,3 +85,21 @@ def test_a_low_mean_weight_that_chance_or_proved_support_explains_is_no_finding(
     for report in by_chance, by_support:
         assert report.diagnostics.mean_weight < 0.99
         assert "missing_mass" not in codes(report)
+
+
+@pytest.mark.parametrize(
+    ("mean", "spread", "found"),
+    [
+        (0.98, 0, {"missing_mass"}),
+        (0.995, 0, set()),
+        (1.005, 0, set()),
+        (1.02, 0, {"excess_mass"}),
+        (1.04, 0.2, {"excess_mass"}),
+        (1.04, 0.4, set()),
+    ],
+)
+def test_a_mean_weight_is_wrong_beyond_a_hundredth_and_three_and_a_half_errors(mean, spread, found):
+    """The standard error of 1,000 weights of mean ± spread is spread / 31.6."""
+    weights = mean + spread * (-1) ** np.arange(1000)
+    logs = with_lengths([1] * 1000, reward=np.arange(1000) % 3, behavior_prob=0.5, target_prob=0.5 * weights)
+    assert codes(ope.evaluate(logs)) & {"missing_mass", "excess_mass"} == found

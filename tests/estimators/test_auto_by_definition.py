@@ -7,7 +7,7 @@ from definitions.marginal import Marginal
 from definitions.n_step import disagree
 from definitions.reports import assert_same, defined, message, with_table
 from definitions.tabular import Table
-from definitions.worlds import BEHAVIOR, FAR, TARGET, walk
+from definitions.worlds import BEHAVIOR, FAR, NARROW, TARGET, walk
 from logs import codes, coin_log
 
 import ope
@@ -17,8 +17,8 @@ def selected(logs, target=TARGET, **options):
     report = ope.evaluate(logs, target, gamma=0.9, **options)
     expected = defined(logs, with_table(target), gamma=0.9, **options)
     assert_same(report, expected)
-    if not options:
-        assert ("estimators_disagree" in codes(report)) == disagree(expected["mdr"], expected["wdr"])
+    tested = defined(logs, with_table(target), gamma=0.9) if options else expected
+    assert ("estimators_disagree" in codes(report)) == disagree(tested["mdr"], tested["wdr"])
     return report, np.array(expected.moves)
 
 
@@ -30,6 +30,7 @@ def test_a_right_model_is_left_alone():
     report, moves = selected(walk())
     assert not moves.any()
     assert "hidden_state" not in codes(report)
+    assert "no correction by the weights contradicts" in report.reason
 
 
 @pytest.mark.parametrize("shape", [{}, {"steps": 2}, {"weighted": True, "clustered": True}], ids=str)
@@ -46,6 +47,8 @@ def test_a_longer_delay_needs_a_longer_memory(delay, stage, shape):
     logs = echoing(delay, 4.0, **shape)
     report, moves = selected(logs)
     assert moves[stage] > 0.9
+    shares = [move * np.prod(1 - moves[at + 1 : -1]) for at, move in enumerate(moves[:-1])]
+    assert ["3-step ratios", "9-step ratios", "the full weights"][np.argmax(shares)] in report.reason
     score = Marginal(Table(Episodes(logs, 0.9), TARGET, remembers=True)).hidden_state_score()
     assert f" {score:.1f} " in message(report, "hidden_state")
 
@@ -110,3 +113,22 @@ def test_with_no_weight_left_it_moves_to_wdr_and_covers_the_filled_estimate():
     expected = defined(logs, with_table(target), gamma=0.3, both=(target, BEHAVIOR))
     assert_same(report, expected, ["dr", "wdr", "mdr", "auto", "gain"])
     assert report.diagnostics.ess == 0
+
+
+def test_weights_that_die_are_approached_as_wdr_even_if_the_rest_are_reliable():
+    """Every last action is one that the target never takes, and is discounted to almost nothing."""
+    logs = walk(300, 8, ending=0, target=NARROW, behavior=NARROW, echo=(2, 6.0))
+    logs.loc[logs.step == 7, ["obs", "action", "target_prob"]] = 0, 2, 0.0
+    logs = logs.assign(behavior_prob=logs.behavior_prob * np.where(logs.action == 1, 1.1, 0.95))
+    expected = defined(logs, with_table(NARROW), gamma=0.4)
+    assert defined(logs, gamma=0.4)["best"].verdict == "reliable"
+    assert expected.moves[2] > 0
+    found = ope.evaluate(logs, NARROW, gamma=0.4)["auto"]
+    assert [found.value, found.stderr] == pytest.approx([expected["auto"].value, expected["auto"].stderr], rel=1e-9)
+
+
+def test_estimates_that_are_exact_do_not_disagree():
+    report = ope.evaluate(walk(ending=0, target=BEHAVIOR).assign(reward=1.0), BEHAVIOR, reward_range=(0, 2))
+    assert [report[name].value for name in ("mdr", "wdr")] == pytest.approx([7, 7])
+    assert report["wdr"].verdict != "unreliable"
+    assert "estimators_disagree" not in codes(report)

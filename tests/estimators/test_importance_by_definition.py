@@ -99,3 +99,20 @@ def test_psis_is_wis_with_a_smoothed_tail(episodes):
     report = ope.evaluate(logs, gamma=GAMMA, estimators=["psis", "wis"])
     assert_jackknife(report, log, {"psis": lambda kept: np.average(log.returns[kept], weights=w[kept])})
     assert report["psis"].value != close(report["wis"].value)
+
+
+@pytest.mark.parametrize("alive", [20, 18])
+def test_psis_when_the_tail_reaches_down_to_weights_of_zero(alive):
+    """The tail is the largest 20 of 100."""
+    logs = walk(100, ending=0, target=FAR)
+    logs["target_prob"] *= logs.episode.rank(method="dense") <= alive
+    log, report = Episodes(logs, GAMMA), ope.evaluate(logs, gamma=GAMMA, estimators=["psis", "wis"])
+    assert report["psis"].value == close(np.average(log.returns, weights=smoothed(log.ratio.prod(axis=1))))
+    assert report["psis"].value != close(report["wis"].value)
+
+
+@pytest.mark.parametrize(("episodes", "steps"), [(4, 7), (22, 7), (200, 1)], ids=["no tail", "short", "tied"])
+def test_psis_is_wis_when_no_law_can_be_fitted(episodes, steps):
+    logs = walk(episodes, steps, ending=0, target=FAR)
+    log, report = Episodes(logs, GAMMA), ope.evaluate(logs, gamma=GAMMA, estimators=["psis"])
+    assert report["psis"].value == close(np.average(log.returns, weights=log.ratio.prod(axis=1)))

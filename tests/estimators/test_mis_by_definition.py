@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from definitions.episodes import Episodes
+from definitions.jackknife import leave_one_out
 from definitions.reports import close
 from definitions.tabular import Table
 from definitions.worlds import FAR, SHAPES, TARGET, walk
@@ -54,3 +55,11 @@ def test_the_error_is_the_spread_over_repeated_logs(offset, ending):
     estimates = [estimate(seed) for seed in range(100)]
     spread = np.std([each.value for each in estimates], ddof=1)
     assert np.mean([each.stderr for each in estimates]) == pytest.approx(spread, rel=0.25)
+
+
+def test_the_error_is_that_of_refitting_without_each_episode():
+    """The action that the target favours also makes an episode last, so the errors of ratios and of visits add up."""
+    logs = walk(80, 4, ending=[0.0, 0.7, 0.7], target=FAR).assign(reward=lambda log: log.reward + 10)
+    log = Episodes(logs)
+    _, stderr = leave_one_out(log, lambda kept: mis(logs[logs.episode.isin(log.labels[kept])], FAR))
+    assert ope.evaluate(logs, FAR, gamma=0.9, estimators=["mis"])["mis"].stderr == pytest.approx(stderr, rel=0.05)

@@ -6,6 +6,7 @@ from definitions.episodes import Episodes
 from definitions.reports import close
 from definitions.weighted import unsupported_by_step
 from definitions.worlds import BEHAVIOR, NARROW, SHAPES, TARGET, walk
+from logs import with_lengths
 from scipy import stats
 
 import ope
@@ -103,3 +104,9 @@ def test_quantiles_tail_means_and_variance_are_read_off_the_band():
     error = max(mean - expectation(worst, x), expectation(best, x) - mean)
     least = max(expectation(best, under) + expectation(worst, above) - error**2, 0)
     assert found.variance_band == close((least, expectation(worst, under) + expectation(best, above)))
+
+
+@pytest.mark.parametrize(("sign", "expected"), [(1, 1.0), (-1, 0.5)])
+def test_returns_that_differ_only_by_rounding_are_tied(sign, expected):
+    logs = with_lengths([1] * 4, reward=sign * np.array([0, 1e-9, 0.3, 0.1 + 0.2]), behavior_prob=1.0, target_prob=1.0)
+    assert list(ope.return_distribution(logs).cdf(sign * np.array([0.3, 0.1 + 0.2]))) == close([expected] * 2)

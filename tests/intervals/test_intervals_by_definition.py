@@ -119,6 +119,7 @@ def test_steps_with_no_weight_left_count_the_logged_mean(gamma):
     report = ope.evaluate(logs, gamma=gamma)
     assert_same(report, defined(logs, gamma=gamma), ["pdis", "wpdis", "best", "gain"])
     assert np.isnan(report["wis"].value)
+    assert (report["wis"].low, report["wis"].high) == (-np.inf, np.inf)
     assert report["wpdis"].bias == "biased"
     assert report.best.name == "filled wpdis"
 
@@ -126,3 +127,44 @@ def test_steps_with_no_weight_left_count_the_logged_mean(gamma):
 def test_with_no_spread_an_unseen_outcome_may_still_be_likely():
     report, _ = checked(walk(50, 1).assign(reward=0.0), 0.9, reward_range=(-1, 2))
     assert report.behavior.high == close(2 * np.log(2 / 0.1) / 51)
+
+
+@pytest.mark.parametrize("dead", [1, 2])
+def test_weights_that_die_after_the_first_steps(dead):
+    logs = walk(steps=4, ending=0).assign(target_prob=lambda log: log.target_prob * (log.step != dead))
+    report, _ = checked(logs, names=["pdis", "wpdis", "best", "gain"])
+    assert (report["wpdis"].bias, report.best.name) == ("biased", "filled wpdis")
+
+
+@pytest.mark.parametrize(
+    ("episodes", "verdict"), [(9, "unreliable"), (10, "doubtful"), (29, "doubtful"), (30, "reliable")]
+)
+def test_exactly_enough_episodes_are_enough(episodes, verdict):
+    logs = with_lengths([1] * episodes, reward=np.linspace(0, 1, episodes), behavior_prob=0.5, target_prob=0.5)
+    assert ope.evaluate(logs)["wpdis"].verdict == verdict
+
+
+def test_an_episode_with_all_but_all_the_weight_leaves_a_thousandth():
+    logs = walk(40, 1)
+    logs.loc[0, "behavior_prob"] = 1e-6
+    checked(logs, names=["wis", "wpdis"])
+
+
+@pytest.mark.parametrize("even", [0, 1, 2])
+def test_clusters_widen_the_error_of_the_mean_weight_as_they_do_at_the_last_step(even):
+    """Each cluster is one episode, logged three times. The weights stay 1 for the first `even` steps."""
+    logs = walk(60, 4, ending=0)
+    ratio = np.where(logs.step < even, 1, logs.target_prob / logs.behavior_prob)
+    logs = logs.assign(target_prob=ratio * logs.behavior_prob, cluster=logs.episode).loc[logs.index.repeat(3)]
+    logs["episode"] += np.arange(len(logs)) % 3
+    weighted = Weighted(Episodes(logs))
+    logs.loc[logs.step == 3, "target_prob"] /= (weighted.mean_weight + 3 * weighted.weight_error)[-1]  # 3 errors short
+    weighted = Weighted(Episodes(logs))
+    assert 0 < weighted.shortfall[-1] < 1 - weighted.mean_weight[-1]
+    checked(logs, names=FOUR)
+
+
+def test_proved_missing_support_in_a_single_step():
+    logs = walk(steps=1, behavior=NARROW)
+    report = ope.evaluate(logs, TARGET, behavior=NARROW, estimators=FOUR)
+    assert_same(report, defined(logs, both=(TARGET, NARROW)))

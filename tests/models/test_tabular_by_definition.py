@@ -77,3 +77,11 @@ def test_stopping_is_not_ending(truncated, goes_on):
     logs["truncated"] = truncated & (logs.episode >= 80)
     logs["terminated"] = ~logs.truncated & ((logs.step == 1) | (logs.episode >= 60))
     assert ope.evaluate(logs, [[1.0]], gamma=0.5, estimators=["dm"])["dm"].value == close(1 + 0.5 * goes_on)
+
+
+@pytest.mark.parametrize("offset", [-1e7, 1e7])
+def test_rewards_far_from_zero_keep_their_digits(offset):
+    """With one step, a constant added to the rewards is added to the value, and leaves its error alone."""
+    logs = walk(steps=1)
+    near, far = (ope.evaluate(logs.assign(reward=logs.reward + c), TARGET)["mdr"] for c in (0, offset))
+    assert [far.value - offset, far.stderr] == close([near.value, near.stderr], 1e-7)
