@@ -74,9 +74,10 @@ class Batch:
 
     @_Cached
     def smoothed_weights(self) -> Weights:
-        """The final weights, with their tail replaced by the Pareto law fitted to it."""
+        """The final weights, with their tail replaced by the Pareto law fitted to it, and only then capped."""
         assert self._smoothing is not None
-        return self._weighing.capped(self._smoothing.apply(self.final_weights))
+        uncapped = self._weighing._replace(clip=None).weights(self._block) if self._weighing.clip else self.weights
+        return self._weighing.capped(self._smoothing.apply(uncapped.final))
 
     @_Cached
     def corrections(self) -> Floats:

@@ -116,3 +116,11 @@ def test_psis_is_wis_when_no_law_can_be_fitted(episodes, steps):
     logs = walk(episodes, steps, ending=0, target=FAR)
     log, report = Episodes(logs, GAMMA), ope.evaluate(logs, gamma=GAMMA, estimators=["psis"])
     assert report["psis"].value == close(np.average(log.returns, weights=log.ratio.prod(axis=1)))
+
+
+@pytest.mark.parametrize("cap", [5, 30])
+def test_psis_is_smoothed_before_it_is_capped(cap):
+    logs = walk(400, ending=0, target=FAR)
+    log, report = Episodes(logs, GAMMA), ope.evaluate(logs, gamma=GAMMA, estimators="psis", clip=cap)
+    w = np.minimum(smoothed(log.ratio.prod(axis=1)), cap)
+    assert report["psis"].value == close(np.average(log.returns, weights=w))
