@@ -139,8 +139,9 @@ class Estimator:
     def reads_model(self) -> bool:
         return any(each.term.reads_model for each in self.means)
 
-    def reads(self, name: str) -> bool:
-        return any(name in each.term.reads for each in self.means)
+    @cached_property
+    def reads(self) -> frozenset[str]:
+        return frozenset(name for each in self.means for name in each.term.reads)
 
     @cached_property
     def kind(self) -> Kind:

@@ -44,7 +44,7 @@ class Candidate:
         self.clip, self.smoothing = None if isinstance(settings.clip, str) else settings.clip, None
         if source is not None and settings.clip == "auto":
             self.clip = automatic_cap(self._largest(source, lambda weights: weights.logs().max(axis=1)))
-        if source is not None and any(each.reads("smoothed_weights") for each in settings.declared):
+        if source is not None and any("smoothed_weights" in each.reads for each in settings.declared):
             self.smoothing = Smoothing.of(self._largest(source, lambda weights: weights.final.logs()[:, 0]).ascending())
         self.use(model)
 
@@ -64,7 +64,7 @@ class Candidate:
         """Whether one of ours runs unasked."""
         if not self.weighs or estimator is PSIS:
             return estimator is DM
-        if estimator.reads("marginal_ratio"):
+        if "marginal_ratio" in estimator.reads:
             return isinstance(self.model, TabularModel)
         return self.model is not None or not estimator.reads_model
 

@@ -41,7 +41,7 @@ class ModelChooser:
         self.layouts, self.roles, self.settings = layouts, roles, settings
         self._asked = any(each.reads_model for each in settings.declared)
         self._needed = self._asked or settings.model is not None
-        self._needs_table = any(each.reads("marginal_ratio") for each in settings.declared)
+        self._needs_table = any("marginal_ratio" in each.reads for each in settings.declared)
         self._surveys: dict[bool, Survey] = {}
         self._counts: dict[tuple[int, bytes, bool], tuple[Coding, tuple[Counts, Counts]]] = {}
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 from ope.kernel import Extremes
@@ -78,6 +79,7 @@ class Uncertainty(NamedTuple):
         return "reliable" if shortcomings == 0 else "doubtful" if shortcomings == 1 else "unreliable"
 
 
+@lru_cache(8)  # a report's estimates share a few
 def student_quantile(confidence_level: float, degrees: float) -> float:
     from scipy.special import stdtrit
 

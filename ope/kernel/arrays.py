@@ -56,7 +56,7 @@ def log(values: Floats) -> Floats:
 
 def reciprocal(values: Floats) -> Floats:
     """1 / values, and 0 for 0."""
-    return 1 / np.where(values > 0, values, np.inf)
+    return 1 / (values if values.min(initial=1) > 0 else np.where(values > 0, values, np.inf))
 
 
 def dot(left: Floats, right: Floats) -> float:

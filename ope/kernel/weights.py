@@ -57,11 +57,11 @@ class Weights(NDArrayOperatorsMixin):
         return cls.from_logs(accumulate(np.add, log_ratios))
 
     @classmethod
-    def from_values(cls, weights: Floats, log_scale: Floats | float = 0.0) -> Weights:
+    def from_values(cls, weights: Floats, log_scale: Floats | None = None) -> Weights:
         """`weights` × exp(`log_scale`). Overwrites `weights`."""
         peak = weights.max(axis=0)
         weights *= reciprocal(peak)
-        return cls(weights, np.maximum(log(peak) + log_scale, LOG_ZERO))
+        return cls(weights, log(peak) if log_scale is None else np.maximum(log(peak) + log_scale, LOG_ZERO))
 
     @classmethod
     def from_logs(cls, log_weights: Floats) -> Weights:

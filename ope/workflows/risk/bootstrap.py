@@ -65,7 +65,7 @@ def bootstrap(
         (0.82, 0.84, 'reliable')
     """
     declared = next(iter(declarations([estimator]).values()))
-    if declared is None or declared.reads_model or declared.reads("smoothed_weights"):
+    if declared is None or declared.reads_model or "smoothed_weights" in declared.reads:
         names = ", ".join(each.name for each in IMPORTANCE)
         raise ValueError(f"`estimator` must be one of {names}, or your own that reads no model; not {estimator!r}.")
     if not (isinstance(resamples, Integral) and 100 <= resamples <= _MOST_RESAMPLES):
