@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ope.intervals.unseen import Unseen
-from ope.kernel import LOGGED, Key, Statistics, dot, reciprocal
+from ope.kernel import LOGGED, Key, Statistics, dot, extended, reciprocal
 from ope.thresholds import CLEARLY, IN_FULL, ROUNDED_MASS, RULE_OF_THREE, SUSPECTED
 from ope.types import Floats
 
@@ -31,7 +31,9 @@ class Profile:
         lacking = 1 - self.mean_weight
         ramp = IN_FULL / (IN_FULL - 1) * (lacking - SUSPECTED * self.mean_weight * self.relative_error)
         self.shortfall = np.where((ramp > 1e-9) & (not altered), np.minimum(ramp, lacking), 0.0)
-        missing = self.shortfall if unsupported is None else np.maximum(self.shortfall, unsupported)
+        missing = self.shortfall
+        if unsupported is not None:  # the parts of a log that prove it may have only short episodes
+            missing = np.maximum(missing, extended(unsupported, len(missing), 0.0))
         self.unseen = Unseen.of(self.top_share, missing)
         self.lacks_mass = (unsupported is not None and unsupported[-1] > 0) or self.deficit() is not None
 

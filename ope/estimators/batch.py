@@ -37,7 +37,7 @@ class Batch:
     Attributes:
         rewards: γᵗ r[t].
         returns: Their sum G, as one column.
-        ratios: π / μ at each step.
+        ratios: π / μ at each step, up to 1e9.
         weights: w[t], the product of the ratios up to step t.
         final_weights: Each episode's last, as one column.
         equal_weights: 1 for each episode, as one column.

@@ -31,7 +31,9 @@ from ope.thresholds import CLEARLY, DOUBTED_MODEL, ENOUGH_ESS, MUCH_NOISIER, WDR
 LOGGED_MEANS, NOISE = "logged means", "noise"
 """The notes that it needs, each by step: the logged mean reward, and the mean square of the `Batch.corrections`."""
 
-(DECISION,), (BASE,), (_, RESIDUAL) = WPDIS.formula.means, normalized(fitted_start).means, WDR.formula.means
+(DECISION,) = WPDIS.formula.means  # its weights are those that the diagnostics describe
+(BASE,) = normalized(fitted_start).means  # what each n-step correction is added to
+_, RESIDUAL = WDR.formula.means
 
 
 def needs(model: ValueModel | None) -> tuple[list[Estimator], list[Mean]]:
@@ -54,8 +56,9 @@ def select(estimates: Estimates, findings: list[Finding]) -> Result:
         if _helps(estimates, weighted, 1.0):
             return estimates[WDR].renamed("auto", "It is wdr: your model makes the weights steadier.")
         return weighted.renamed("auto", f"It is {weighted.name}: your model makes it no steadier.")
-    tabular = isinstance(model, TabularModel)  # a regression is never quite right
-    blend = _corrected(estimates, model, weighted, tabular and all(each.code != "hidden_state" for each in findings))
+    tabular = isinstance(model, TabularModel)
+    trusted = tabular and all(each.code != "hidden_state" for each in findings)  # a regression is never quite right
+    blend = _corrected(estimates, model, weighted, trusted)
     if tabular and model.steps == 1:  # where importance sampling can beat any model of skewed rewards
         blend = n_step.steadied(blend, estimates[PDIS], estimates.stats)
     reason = f"It is the value of {model.name}, {blend.reason}. Its interval does not assume that the model is right."
