@@ -15,6 +15,7 @@ import signal
 import sys
 import tempfile
 from collections import Counter, defaultdict, namedtuple
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -29,6 +30,7 @@ SWAPPED = {ast.Add: ast.Sub, ast.Sub: ast.Add}
 SECONDS = 60  # for one test file
 
 Mutant = namedtuple("Mutant", "path node code")
+original = cache(Path.read_bytes)  # as first read from the copy, so that edits during a run change nothing
 
 
 def integers(index):
@@ -58,14 +60,14 @@ def changes(tree):
 def mutants(place):
     name, _, line = place.partition(":")
     for path in sorted(Path(name).rglob("*.py")) if Path(name).is_dir() else [Path(name)]:
-        for node, code in sorted(changes(ast.parse(path.read_bytes())), key=lambda each: each[0].lineno):
+        for node, code in sorted(changes(ast.parse(original(path))), key=lambda each: each[0].lineno):
             if line in ("", str(node.lineno)):
                 yield Mutant(path, node, code)
 
 
 def write(path, group):
     """Put the file back as it was, with those of the mutants that are its own."""
-    lines = (ROOT / path).read_bytes().splitlines(keepends=True)
+    lines = original(path).splitlines(keepends=True)
     for _, node, code in sorted((each for each in group if each.path == path), key=lambda each: -each.node.lineno):
         first, last, code = node.lineno - 1, node.end_lineno - 1, code if isinstance(node, ast.stmt) else f"({code})"
         lines[first : last + 1] = [lines[first][: node.col_offset] + code.encode() + lines[last][node.end_col_offset :]]
