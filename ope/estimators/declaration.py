@@ -120,9 +120,9 @@ class Estimator:
 
     def __post_init__(self) -> None:
         typed = map(isinstance, (self.name, self.formula, self.anchor), (str, Formula, Estimator | None))
-        if not (all(typed) and self.bias in get_args(Bias)):
+        if not (all(typed) and self.name.isprintable() and self.bias in get_args(Bias)):
             raise ValueError(
-                f"An Estimator takes a name, a formula, and one of {get_args(Bias)}, as in "
+                f"An Estimator takes a printable name, a formula, and one of {get_args(Bias)}, as in "
                 "Estimator('mine', normalized(my_term), 'consistent'). An `anchor` is another Estimator."
             )
 

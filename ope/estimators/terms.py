@@ -40,7 +40,9 @@ class Term(NamedTuple):
                 f"A term returns (weights, values): both episodes × steps, or the weights one for each episode. Given "
                 f"2 episodes of 3 steps, `{name}` returned {shapes or type(found).__name__}."
             )
-        for episode in 0, 1:
+        names = {id(array): read for read, array in trial.read.items()}
+        weights, values = (names.get(id(each), "") for each in found)
+        for episode in () if weights and values else (0, 1):  # the batch's own arrays need no check
             pairs = zip(found, _Trial([episode], 2).given_to(function), strict=True)
             if not all(np.allclose(np.ravel(a[episode]), np.ravel(b)[:3], equal_nan=True) for a, b in pairs):
                 raise ValueError(
@@ -48,8 +50,6 @@ class Term(NamedTuple):
                     "after its end. A batch is only a piece of the log, so let `normalized` divide by the weights' "
                     "total, and work out any other figure of the whole log beforehand."
                 )
-        names = {id(array): read for read, array in trial.read.items()}
-        weights, values = (names.get(id(each), "") for each in found)
         padded = values == "ratios" or values in _WEIGHTS  # with something other than 0
         by_step, reads = shapes[0] == allowed[2], frozenset(trial.read)
         return cls(function, weights * (weights in _WEIGHTS), values * (not padded), by_step, reads)

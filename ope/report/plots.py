@@ -44,7 +44,7 @@ def plot_estimates(report: Contents, ax: Any) -> Any:
         ax.plot(value, row, marker, color=color, markersize=6 if row else 9, label=estimate.verdict)
     ax.axvline(report.behavior.value, color=GREY, linestyle=":", label="logged mean")
     names = [name + " (biased)" * (estimate.bias == "biased") for name, estimate in shown.items()]
-    ax.set_yticks(range(len(shown)), names)
+    ax.set_yticks(range(len(shown)), names, parse_math=False)
     ax.set(xlim=(left, right), ylim=(len(shown) + 0.5, -0.6), xlabel="Value of the target")
     ax.set_title(f"Estimates and {100 * report.settings['confidence_level']:g}% intervals")
     handles, labels = ax.get_legend_handles_labels()

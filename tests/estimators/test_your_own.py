@@ -169,6 +169,11 @@ def test_a_bootstrap_of_a_biased_estimator_covers_the_sound_one():
     assert found.low < found.value < 1.2 and found.high > 1.6
 
 
+def test_its_name_stays_text_on_a_page():
+    page = ope.evaluate(coin_log([2] * 50), estimators=Estimator("<b>$x^$", *COPIES["is"])).to_html()
+    assert "&lt;b&gt;$x^$" in page and "<b>$" not in page
+
+
 def doubling(batch):
     batch.rewards[:] *= 2
     return batch.weights, batch.rewards
@@ -226,7 +231,12 @@ def test_what_cannot_be_evaluated_is_named(estimators, message):
 
 @pytest.mark.parametrize(
     "arguments",
-    [("mine", per_decision, "biased"), ("mine", mean(per_decision), "good"), ("mine", *COPIES["is"], "wis")],
+    [
+        ("mine", per_decision, "biased"),
+        ("mine", mean(per_decision), "good"),
+        ("mine", *COPIES["is"], "wis"),
+        ("\x1b[2J", *COPIES["is"]),
+    ],
 )
 def test_a_faulty_declaration_shows_a_right_one(arguments):
     with pytest.raises(ValueError, match="as in Estimator"):

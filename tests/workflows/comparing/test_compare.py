@@ -12,6 +12,7 @@ from click.testing import CliRunner
 import ope
 from ope.cli import main
 from ope.workflows.comparing import scores, trials
+from ope_envs.linear_quadratic import LinearGaussian
 
 GRAPH, BANDIT = "ope/Graph-v0", "ope/RareOutcome-v0"
 EXAMPLES = Path(__file__).parents[3] / "examples"
@@ -197,17 +198,22 @@ def test_infinite_variance_example():
     assert all(report["is"].verdict != "reliable" and report.findings for report in reports)
 
 
-@pytest.mark.parametrize("env", [GRAPH, "ope/LinearQuadratic-v0"])
-def test_best_is_that_of_evaluate(env):
+FAR_APART = "ope/LinearQuadratic-v0", LinearGaussian((-0.2, -0.6), 0.8), LinearGaussian((-0.7, -1.1), 0.3)
+
+
+@pytest.mark.parametrize("setting", [(GRAPH,), FAR_APART])
+def test_best_is_that_of_evaluate(setting):
     def evaluated(logs, target, gamma):
-        return ope.evaluate(logs, target, gamma=gamma).best
+        best = ope.evaluate(logs, target, gamma=gamma).best
+        assert best.name == "auto"
+        return best
 
-    runs = ope.compare(env, estimators=["best", evaluated], episodes=40, repeats=3).runs.set_index("estimator")
-    assert runs.loc["best", ["value", "low", "high"]].to_numpy() == pytest.approx(
-        runs.loc["evaluated", ["value", "low", "high"]].to_numpy()
-    )
+    runs = ope.compare(*setting, estimators=["best", evaluated], episodes=40, repeats=3).runs.set_index("estimator")
+    ours, theirs = (runs.loc[name, ["value", "low", "high"]].to_numpy() for name in ("best", "evaluated"))
+    assert ours == pytest.approx(theirs)
 
 
-def test_an_estimator_that_runs_on_some_logs_only_is_left_out_unless_named():
-    table = ope.compare("ope/LinearQuadratic-v0", episodes=[10, 40], repeats=2).table  # 10 are too few for a model
-    assert set(table["estimator"]) == {"is", "pdis", "wis", "wpdis", "best"}
+def test_an_estimator_that_runs_on_some_logs_only_is_left_out():
+    always, sometimes = (ope.compare(*FAR_APART, episodes=each, repeats=2).table for each in (40, [10, 40]))
+    assert "dm" in set(always["estimator"])
+    assert set(sometimes["estimator"]) == {"is", "pdis", "wis", "wpdis", "best"}  # 10 episodes are too few for a model
