@@ -2,30 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from operator import attrgetter
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
 from ope.estimators.clipping import Smoothing
-from ope.kernel import Block, Weighing, Weights
+from ope.kernel import Block, Weighing, Weights, cached
 from ope.types import Floats
 
-Value = TypeVar("Value")
-
 _LARGEST_RATIO = 1e9  # so that no product of a few overflows
-
-
-class _Cached(Generic[Value]):
-    """`functools.cached_property` without its lock, which in Python 3.11 lets only one thread work at a time."""
-
-    def __init__(self, compute: Callable[[Any], Value]) -> None:
-        self._compute, self.__doc__ = compute, compute.__doc__
-
-    def __get__(self, batch: Batch, _: type) -> Value:
-        value = vars(batch)[self._compute.__name__] = self._compute(batch)
-        return value
 
 
 class Batch:
@@ -59,27 +45,27 @@ class Batch:
 
     q, v, residuals = (property(attrgetter(f"model.{name}")) for name in ("q", "v", "residuals"))
 
-    @_Cached
+    @cached
     def ratios(self) -> Floats:
         ratios = self._weighing.ratios(self._block)
         return np.minimum(ratios, _LARGEST_RATIO, out=ratios)
 
-    @_Cached
+    @cached
     def weights(self) -> Weights:
         return self._weighing.weights(self._block, self._space)
 
-    @_Cached
+    @cached
     def final_weights(self) -> Weights:
         return self.weights if self._block.shape[1] == 1 else self.weights.final
 
-    @_Cached
+    @cached
     def smoothed_weights(self) -> Weights:
         """The final weights, with their tail replaced by the Pareto law fitted to it, and only then capped."""
         assert self._smoothing is not None
         uncapped = self._weighing._replace(clip=None).weights(self._block) if self._weighing.clip else self.weights
         return self._weighing.capped(self._smoothing.apply(uncapped.final))
 
-    @_Cached
+    @cached
     def corrections(self) -> Floats:
         """For `auto` alone: each residual times its own ratio, less what the model's value has counted of it."""
         return self.ratios * self.model.fitted_residuals - self.model.absorbed  # type: ignore[no-any-return]

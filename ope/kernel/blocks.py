@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ope.kernel.arrays import is_narrow, powers, runs
+from ope.kernel.caching import cached
 from ope.kernel.sums import Extremes
 from ope.kernel.weights import Weights
 from ope.types import Floats
@@ -55,15 +56,13 @@ class Block:
         rewards = self.take(log.reward.values)
         self.earned = rewards.astype(float, copy=False) if steps == 1 else self.discounted(rewards, earned)
         self.returns = self.earned if steps == 1 else np.einsum("it->i", self.earned)[:, None]
-        self._extremes: Extremes | None = None
         self.equal = Weights.equal(count)
         self.logged = self.counted(self.equal)
 
-    @property
+    @cached
     def extremes(self) -> Extremes:
         """Found on first use: a streamed log's blocks are made anew for the second pass, which has no use for them."""
-        self._extremes = self._extremes or Extremes.of(self.earned)
-        return self._extremes
+        return Extremes.of(self.earned)
 
     def room(self, space: Floats | None = None) -> Floats:
         """An array to fill: this block's part of a `Layout.space`, or a new one."""

@@ -11,13 +11,13 @@ An episode's influence is how much an estimate falls when the episode is left ou
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ope.kernel.arrays import LOG_ZERO, row_dots, to_go
 from ope.kernel.blocks import Block
+from ope.kernel.caching import cached
 from ope.kernel.sums import StepSums
 from ope.kernel.weights import Weights
 from ope.types import Floats
@@ -39,7 +39,7 @@ class Totals:
         self.normalized: Any = sums.mean.sum(axis=-1)
         self._lopsided = sums.top_share.max() > 1 - LEAST_LEFT
 
-    @cached_property
+    @cached
     def unnormalized(self) -> Any:
         """It is infinite, never NaN, where it overflows."""
         log_total, mean = self.sums[:2]
@@ -81,7 +81,7 @@ class Totals:
         earned *= 1 / np.maximum(episodes - count, LEAST_LEFT * episodes)
         return earned
 
-    @cached_property
+    @cached
     def _later(self) -> tuple[Floats, float]:
         """Σ_{s ≥ t} mean / total, from the shortest episode's end on, times exp of the number returned with it."""
         sums, shortest = self.sums, self._shortest

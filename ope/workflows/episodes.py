@@ -12,6 +12,7 @@ from ope.estimators import Estimator
 from ope.estimators.importance import WIS
 from ope.evaluation import Evaluation, Evaluator, Settings, Weighed
 from ope.kernel import Block, Layout, Summary, Weighing, Weights, merge_all
+from ope.policies.given import inspected
 from ope.results import Verdict, warn_unreliable
 from ope.types import Floats, Logs, Target
 
@@ -81,6 +82,7 @@ def unclipped(
         if options.get(name) is not None:
             raise ValueError(f"`{name}` does not apply here, where the weights are used as they are: leave it out.")
     evaluator = Evaluator(logs, Settings(**{**options, "estimators": estimator}), [target])
+    target = inspected(target, evaluator.settings.columns)
     (evaluation,) = evaluator.evaluate(target)
     return evaluator.weighed(target), evaluation
 

@@ -13,6 +13,7 @@ from ope.evaluation import Evaluation, Evaluator, Settings
 from ope.intervals.pairing import Result
 from ope.intervals.uncertainty import Shift, Uncertainty
 from ope.kernel import LOGGED
+from ope.policies.given import inspected
 from ope.report import text
 from ope.report.report import strict
 from ope.results import EFFECTS, Estimate, Finding
@@ -81,7 +82,7 @@ def plan(logs: Logs, target: Target = None, *, margin: float, **options: Unpack[
     settings = Settings(**options)
     if settings.clips:
         raise ValueError("Clipping does not narrow an interval, which covers the unclipped one: plan without it.")
-    evaluator = Evaluator(logs, settings, [target])
+    evaluator, target = Evaluator(logs, settings, [target]), inspected(target, settings.columns)
     (pilot,) = evaluator.evaluate(target)
     result = next(iter(pilot.results.values())) if len(settings.estimators or ()) == 1 else pilot.best
     episodes, reason, allowance = _size(pilot, result, project(evaluator.weighed(target)), margin)
